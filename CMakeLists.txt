@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.25)
+project(stepwell VERSION 0.1.0 LANGUAGES C CXX)
+
+option(STEPWELL_CUDA "Build for the GPU too, if there is a CUDA Toolkit" ON)
+option(STEPWELL_TESTS "Build the tests" OFF)
+option(STEPWELL_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(GNUInstallDirs)
+include(cmake/StepwellPlugin.cmake)
+include(cmake/Warnings.cmake)
+find_package(PkgConfig REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+set(STEPWELL_WITH_CUDA OFF)
+if(STEPWELL_CUDA)
+  stepwell_enable_cuda()
+endif()
+
+# The build tree has the layout of an installation, so the library finds its plugins in both.
+set(STEPWELL_PLUGIN_FOLDER stepwell/plugins)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+add_subdirectory(runtime)
+add_subdirectory(plugins)
+add_subdirectory(apps)
+include(cmake/Package.cmake)
+
+if(STEPWELL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,27 @@
+# make run    installs what is missing, builds, and trains configs/fashion_mnist.yaml
+# make test   installs what is missing, builds, and runs the tests
+# make build  installs what is missing, and builds build/bin/stepwell
+
+BUILD ?= build
+CMAKE_FLAGS ?=
+
+PACKAGES := g++ cmake ninja-build pkg-config libboost-filesystem-dev libcli11-dev libfmt-dev \
+  libgoogle-glog-dev libopenblas-dev librandom123-dev libxxhash-dev libyaml-cpp-dev \
+  nlohmann-json3-dev zlib1g-dev
+
+.PHONY: build run test
+
+run test: PACKAGES += dataset-fashion-mnist
+test: PACKAGES += libgtest-dev libgmock-dev
+test: override CMAKE_FLAGS += -DSTEPWELL_TESTS=ON
+
+build:
+	@cmake/install-packages.sh $(PACKAGES)
+	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
+	cmake --build $(BUILD) --parallel $$(nproc)
+
+run: build
+	$(BUILD)/bin/stepwell train configs/fashion_mnist.yaml
+
+test: build
+	ctest --test-dir $(BUILD) --verbose

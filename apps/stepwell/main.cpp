@@ -1,0 +1,101 @@
+#include <CLI/CLI.hpp>
+
+#include "bench.hpp"
+#include "commands.hpp"
+#include "terminal.hpp"
+
+namespace {
+
+namespace sw = stepwell;
+
+constexpr int kFailed = 1;
+constexpr int kBadInput = 2;
+constexpr int kNumericFault = 3;
+
+struct Arguments {
+  app::TrainRequest train;
+  std::vector<std::string> settings;
+  bench::Request bench;
+  bool json = false;
+
+  sw::Config config() const {
+    sw::Config config = train.config_file.empty() ? sw::Config::from_string("device: cpu")
+                                                  : sw::Config::from_file(train.config_file);
+    for (const std::string& setting : settings) {
+      const size_t equals = setting.find('=');
+      sw::require(equals != std::string::npos, "--set takes KEY=YAML, not '", setting, "'");
+      config.set(setting.substr(0, equals), setting.substr(equals + 1));
+    }
+    return config;
+  }
+};
+
+void add_commands(CLI::App& cli, Arguments& arguments) {
+  const auto with_config = [&](const char* name, const char* help, bool required) {
+    CLI::App* command = cli.add_subcommand(name, help);
+    command->add_option("CONFIG", arguments.train.config_file, "A YAML file")->required(required);
+    command->add_option("--set", arguments.settings, "Replace a value, as in hooks.adamw.lr=1e-4")
+        ->type_name("KEY=YAML")
+        ->allow_extra_args(false);
+    return command;
+  };
+
+  CLI::App* train = with_config("train", "Train a model, and write the run's folder", true);
+  train->add_option("--output", arguments.train.output,
+                    "The run's folder; by default a new one under runs/");
+  CLI::Option* resume =
+      train->add_flag("--resume", arguments.train.resume, "Go on from the run's newest state");
+  train->add_option("--from", arguments.train.from, "Go on from this checkpoint instead")
+      ->needs(resume);
+  train->callback([&] { app::train(arguments.config(), arguments.train); });
+
+  with_config("validate", "Check a config and its data, and print it with every default", true)
+      ->callback([&] { app::validate(arguments.config()); });
+
+  CLI::App* plugins =
+      with_config("plugins", "List the ops and hooks, with a config's plugins too", false);
+  plugins->add_flag("--json", arguments.json, "Print JSON");
+  plugins->callback([&] {
+    app::list_plugins(arguments.config(),
+                      arguments.json ? app::ListFormat::json : app::ListFormat::text);
+  });
+
+  CLI::App* bench = cli.add_subcommand("bench", "Time the benchmark cases");
+  bench->add_option("FILTER", arguments.bench.filters,
+                    "Only cases whose names begin so, or match this pattern");
+  bench->add_option("--device", arguments.bench.device, "auto, cpu, cuda or cuda:N");
+  bench->add_flag("--json", arguments.bench.json, "Print JSON");
+  bench->callback([&] { bench::run(arguments.bench); });
+}
+
+int run(int argc, char** argv) {
+  sw::set_log_sink([](sw::Severity severity, const std::string& line) {
+    severity == sw::Severity::info ? app::say(line) : app::warn(line);
+  });
+  CLI::App cli("Stepwell: everything in a training step except the model.", "stepwell");
+  cli.set_version_flag("--version", STEPWELL_VERSION);
+  cli.require_subcommand(1);
+  Arguments arguments;
+  add_commands(cli, arguments);
+  try {
+    cli.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return cli.exit(error) == 0 ? 0 : kBadInput;
+  }
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return run(argc, argv);
+  } catch (const sw::Error& error) {
+    app::complain(error.what());
+    if (error.kind() == sw::Error::Kind::fault) return kNumericFault;
+    return error.kind() == sw::Error::Kind::input ? kBadInput : kFailed;
+  } catch (const std::exception& error) {
+    app::complain(error.what());
+    return kFailed;
+  }
+}

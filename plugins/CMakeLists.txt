@@ -1,0 +1,7 @@
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/${STEPWELL_PLUGIN_FOLDER})
+
+foreach(plugin dense gather numerics optim sampling)
+  add_subdirectory(${plugin})
+  add_dependencies(stepwell ${plugin})
+  install(TARGETS ${plugin} DESTINATION ${CMAKE_INSTALL_LIBDIR}/${STEPWELL_PLUGIN_FOLDER})
+endforeach()

@@ -1,0 +1,61 @@
+#include "cross_entropy.hpp"
+
+#include <stepwell/plugin/cpu.hpp>
+
+namespace stepwell::dense {
+namespace {
+
+constexpr int64_t kLogitsPerPiece = 1 << 10;
+
+float* scalar(const Tensor& tensor, const char* what) {
+  require(tensor.dtype() == DType::f32 && tensor.count() == 1, what, " must be one f32, not ",
+          tensor);
+  return tensor.data<float>();
+}
+
+Task plan(const Context& context, const Operands& operands) {
+  const auto& [inputs, outputs] = operands;
+  require((inputs.size() == 2 || inputs.size() == 3) && outputs.size() == 2,
+          "takes logits, labels and optionally a scale, and gives the loss and a gradient");
+  const Tensor& logits = inputs[0];
+  const Tensor& gradient = outputs[1];
+  require(logits.rank() == 2 && logits.count() > 0 && logits.is_contiguous(),
+          "the logits must be a contiguous [rows, classes] with some of each, not ", logits);
+  require(inputs[1].shape() == Shape{logits.size(0)}, "needs one label for each row of ", logits,
+          ", not ", inputs[1]);
+  require(gradient.shape() == logits.shape() && gradient.dtype() == logits.dtype() &&
+              gradient.is_contiguous() && gradient.data() != logits.data(),
+          "the gradient must be another contiguous ", logits, ", not ", gradient);
+  const CrossEntropy job{
+      logits.data(),
+      Indices(inputs[1], "the labels"),
+      inputs.size() == 3 ? scalar(inputs[2], "the scale") : nullptr,
+      scalar(outputs[0], "the loss"),
+      gradient.data(),
+      logits.size(0),
+      logits.size(1),
+      context.allocate<float>(logits.size(0)),
+      context.reporter(),
+      context.label(concat("the label {0} in row {1} is not one of ", logits.size(1), " classes"))};
+  if constexpr (kWithCuda) {
+    if (context.on_cuda()) return plan_on_cuda(context, job, logits.dtype());
+  }
+  return visit_stored<float>(logits.dtype(), [&]<class Stored>(Stored) -> Task {
+    return [=](Stream) {
+      parallel_each(context, job.rows, ceil_div(kLogitsPerPiece, job.classes),
+                    [&](int64_t row) { job.do_row<Stored>(row, SoloTeam{}); });
+      job.average(SoloTeam{});
+    };
+  });
+}
+
+}  // namespace
+
+void add_cross_entropy(Plugin& plugin) {
+  plugin.op({"softmax_cross_entropy",
+             "logits [rows, classes], labels [rows], optionally an f32 scale -> the mean loss as "
+             "f32, and the gradient of scale * loss."},
+            kDenseDTypes, plan);
+}
+
+}  // namespace stepwell::dense

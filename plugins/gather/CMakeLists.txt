@@ -1,0 +1,1 @@
+stepwell_add_plugin(gather SOURCES plugin.cpp gather_hook.cpp gather_rows.cpp gather_rows.cu)

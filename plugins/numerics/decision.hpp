@@ -1,0 +1,130 @@
+// The guard's verdict on a step, from the scan's statistics: halt, skip, or go on with a
+// multiplier.
+#pragma once
+
+#include <stepwell/plugin/team.hpp>
+
+#include "loss_scale.hpp"
+#include "spikes.hpp"
+
+namespace stepwell::numerics {
+
+// A scanned tensor. They are listed in the order in which a step computes them.
+struct Watch {
+  int32_t id;
+  bool is_gradient, is_checked;
+  double largest_gradient;
+};
+
+// All that the verdict depends on. The integers are positions in the list of watches.
+struct Evidence {
+  static constexpr int32_t kNone = INT32_MAX;
+
+  double squares;
+  double strain;  // The largest gradient, as a share of what its optimizer can take.
+  int32_t most_strained, bad_value, bad_gradient, bad_checked_gradient;
+
+  SW_INLINE static Evidence none() { return {0, 0, kNone, kNone, kNone, kNone}; }
+
+  SW_INLINE static Evidence of(int32_t position, const Watch& watch, const Statistics& statistics) {
+    const int32_t bad = statistics.nonfinite() != 0 ? position : kNone;
+    if (!watch.is_gradient) return {0, 0, kNone, bad, kNone, kNone};
+    return {statistics.sum_of_squares(),
+            statistics.largest_magnitude() / watch.largest_gradient,
+            position,
+            kNone,
+            bad,
+            watch.is_checked ? bad : kNone};
+  }
+
+  SW_INLINE friend Evidence operator+(const Evidence& a, const Evidence& b) {
+    return {a.squares + b.squares,
+            greater(a.strain, b.strain),
+            b.strain > a.strain ? b.most_strained : a.most_strained,
+            lesser(a.bad_value, b.bad_value),
+            lesser(a.bad_gradient, b.bad_gradient),
+            lesser(a.bad_checked_gradient, b.bad_checked_gradient)};
+  }
+};
+
+struct Decision {
+  struct Texts {
+    int32_t nonfinite, skipped_nonfinite, skipped_overflow, skipped_too_large, skipped_spike;
+  };
+
+  Reporter reporter;
+  const Statistics* statistics;
+  const Watch* watches;
+  int32_t watch_count;
+  bool halts;  // On a NaN or an Inf in a checked tensor.
+  double* grad_norm;
+  const double* max_norm;  // Each is null without its hook.
+  const double* clip_value;
+  LossScale loss_scale;
+  SpikeFilter spikes;
+  Texts texts;
+
+  template <class Team>
+  SW_INLINE void run(Team team) const {
+    Evidence evidence = Evidence::none();
+    for (int32_t i = team.rank(); i < watch_count; i += Team::kSize) {
+      evidence = evidence + Evidence::of(i, watches[i], statistics[watches[i].id]);
+    }
+    evidence = team.merge(evidence);
+    if (team.rank() == 0) decide(evidence);
+  }
+
+ private:
+  static constexpr double kClipEpsilon = 1e-6;  // As torch.nn.utils.clip_grad_norm_.
+
+  SW_INLINE void decide(const Evidence& evidence) const {
+    sw_step& step = *reporter.step;
+    const double unscale = 1.0 / *loss_scale.scale;
+    const double norm_limit = max_norm != nullptr ? *max_norm : INFINITY;
+    const double clamp = clip_value != nullptr ? *clip_value : INFINITY;
+    if (step.halt != 0) return;
+
+    const bool overflow = evidence.bad_gradient != Evidence::kNone;
+    const double norm = std::sqrt(evidence.squares) * unscale;
+    const double multiplier = unscale * lesser(1.0, norm_limit / (norm + kClipEpsilon));
+    *grad_norm = overflow ? NAN : norm;
+    step.multiplier = multiplier;
+    step.clamp = clamp;
+
+    if (evidence.bad_value != Evidence::kNone) {
+      report(halts ? SW_RECORD_FAULT : SW_RECORD_WARNING, texts.nonfinite, evidence.bad_value);
+      if (halts) return;
+    }
+    if (overflow && loss_scale.can_back_off()) {
+      skip(texts.skipped_overflow, evidence.bad_gradient, *loss_scale.scale);
+    } else if (halts && evidence.bad_checked_gradient != Evidence::kNone) {
+      return report(SW_RECORD_FAULT, texts.nonfinite, evidence.bad_checked_gradient);
+    } else if (overflow) {
+      skip(texts.skipped_nonfinite, evidence.bad_gradient);
+    } else if (norm == INFINITY || (evidence.strain * multiplier > 1 &&
+                                    clamp > watches[evidence.most_strained].largest_gradient)) {
+      skip(texts.skipped_too_large, evidence.most_strained,
+           watches[evidence.most_strained].largest_gradient);
+    } else if (spikes.is_spike(norm)) {
+      skip(texts.skipped_spike, Evidence::kNone, norm);
+    }
+    loss_scale.observe(overflow);
+  }
+
+  SW_INLINE void skip(int32_t text, int32_t position, double value = 0) const {
+    reporter.step->skip = 1;
+    report(SW_RECORD_WARNING, text, position, value);
+  }
+
+  SW_INLINE void report(int32_t kind, int32_t text, int32_t position, double value = 0) const {
+    sw_record record = message(kind, text);
+    record.value = value;
+    if (position != Evidence::kNone) {
+      record.tensor = watches[position].id;
+      record.statistics = statistics[record.tensor];
+    }
+    reporter.report(record);
+  }
+};
+
+}  // namespace stepwell::numerics

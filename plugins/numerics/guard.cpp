@@ -1,0 +1,159 @@
+#include "guard.hpp"
+
+#include <unordered_set>
+
+#include "scan.hpp"
+
+namespace stepwell::numerics {
+namespace {
+
+template <class Job>
+Task plan_job(const Context& context, const Job& job) {
+  if constexpr (kWithCuda) {
+    if (context.on_cuda()) return plan_on_cuda(job);
+  }
+  return [job](Stream) { job.run(SoloTeam{}); };
+}
+
+const double* setting(const HookContext& guard, const char* hook_type, const char* option) {
+  const auto hook = guard.hook(hook_type);
+  return hook ? hook->option(option).on_device() : nullptr;
+}
+
+std::vector<const sw_named*> checked_tensors(const HookContext& guard) {
+  const auto check = guard.hook("check_numerics");
+  if (!check) return {};
+  auto tensors = guard.tensors();
+  std::erase_if(tensors, [](const sw_named* named) {
+    return (named->roles & (SW_ROLE_WEIGHT | SW_ROLE_GRADIENT | SW_ROLE_VALUE)) == 0 ||
+           !is_float(tensor_of(named).dtype());
+  });
+  return check->select(tensors, "tensors", [](const sw_named* named) { return named->name; });
+}
+
+// Schedules the scan, and returns what it covers in the order of execution: values as they were
+// added, then gradients from the last parameter to the first.
+std::vector<Watch> plan_watches(const HookContext& guard) {
+  std::vector<Watch> watches;
+  std::vector<ChunkItem> items;
+  std::unordered_set<const sw_named*> checked;
+  for (const sw_named* named : checked_tensors(guard)) {
+    checked.insert(named);
+    if ((named->roles & SW_ROLE_VALUE) == 0) continue;
+    const Tensor tensor = tensor_of(named);
+    require(tensor.is_dense(), "cannot check '", named->name,
+            "', which has gaps between its elements; exclude it in check_numerics");
+    watches.push_back({named->id, false, true, 0});
+    items.push_back({named->id, {{0, tensor.count()}}});
+  }
+  const auto parameters = guard.parameters();
+  for (const sw_parameter* parameter : parameters) {
+    items.push_back(chunk_item(parameter->gradient->id, parameter));
+  }
+  for (auto at = parameters.rbegin(); at != parameters.rend(); ++at) {
+    const sw_named* gradient = (*at)->gradient;
+    watches.push_back({gradient->id, true, checked.contains(gradient), (*at)->largest_gradient});
+  }
+  guard.schedule(Stage::decide, plan_scan(guard, items, guard.bindings(), guard.statistics()));
+  return watches;
+}
+
+void plan_decision(const HookContext& guard) {
+  const auto watches = guard.option("scan").flag() ? plan_watches(guard) : std::vector<Watch>{};
+  const auto check = guard.hook("check_numerics");
+  const Decision decision{
+      guard.reporter(),
+      guard.statistics(),
+      guard.upload(watches),
+      static_cast<int32_t>(watches.size()),
+      check && check->option("level").integer() == 0,
+      guard.need("grad_norm").data<double>(),
+      setting(guard, "clip_grad_norm", "max_norm"),
+      setting(guard, "clip_grad_value", "clip_value"),
+      LossScale::plan(guard),
+      SpikeFilter::plan(guard),
+      {guard.label("not finite"), guard.label("skipped: the gradient is not finite"),
+       guard.label("skipped: the gradient overflowed at loss scale {2}"),
+       guard.label("skipped: a gradient above {2} would overflow the optimizer's state"),
+       guard.label("skipped: the gradient norm {2} is a spike")}};
+  guard.schedule(Stage::decide, plan_job(guard, decision));
+}
+
+void plan_commit(const HookContext& guard) {
+  std::vector<int32_t> weights;
+  for (const sw_parameter* parameter : guard.parameters()) weights.push_back(parameter->weight->id);
+  std::vector<Metric> metrics;
+  for (const sw_named* named : guard.tensors()) {
+    if ((named->roles & SW_ROLE_METRIC) == 0) continue;
+    metrics.push_back({named->id, tensor_of(named).dtype(), named->tensor->data});
+  }
+  const Commit commit{guard.reporter(),
+                      guard.statistics(),
+                      guard.upload(weights),
+                      static_cast<int32_t>(weights.size()),
+                      guard.upload(metrics),
+                      static_cast<int32_t>(metrics.size()),
+                      guard.need("guard/skips_in_a_row").data<int64_t>(),
+                      guard.option("max_skips").on_device(),
+                      {guard.label("the update made a weight non-finite"),
+                       guard.label("{0} steps in a row were skipped, so the run is not learning")}};
+  guard.schedule(Stage::commit, plan_job(guard, commit));
+}
+
+void declare(const HookContext& guard) {
+  const bool scans = guard.option("scan").flag();
+  for (const char* type : {"check_numerics", "clip_grad_norm", "skip_spikes"}) {
+    require(scans || !guard.hook(type), "'", type, "' needs scan: true");
+  }
+  require(scans || !LossScale::is_dynamic(guard.hook("loss_scale")),
+          "a dynamic 'loss_scale' needs scan: true");
+  guard.provide("grad_norm", DType::f64, {}, scans ? SW_ROLE_METRIC : 0);
+  guard.provide("guard/skips_in_a_row", DType::i64, {}, SW_ROLE_SAVED | SW_ROLE_STAGED);
+  LossScale::declare(guard);
+  SpikeFilter::declare(guard);
+}
+
+void plan(const HookContext& guard) {
+  plan_decision(guard);
+  plan_commit(guard);
+}
+
+}  // namespace
+
+void add_guard(Plugin& plugin) {
+  plugin.hook(
+      {"guard",
+       "Reads every gradient once, and skips a step that would do harm. On even if not listed.",
+       {Option::integer("max_skips", "100", "Halt once this many steps in a row are skipped.")
+            .at_least(1)
+            .live(),
+        Option::flag("scan", "true",
+                     "If false, gradients reach the weights unread and unchecked.")},
+       SW_CAPTURE_SAFE | SW_ALWAYS_ON},
+      declare, plan);
+
+  // Kernels do not fuse across hooks, so these have none: the guard reads their options.
+  const auto add_settings = [&](const Schema& schema) { plugin.hook(schema, nullptr, nullptr); };
+  add_settings(
+      {"check_numerics",
+       "Halts on a NaN or an Inf, and names the step and the tensor.",
+       {Option::string("tensors", "['*']", "Patterns for the names of tensors to check.").list(),
+        Option::string("exclude", "[]", "Patterns for names to leave out.").list(),
+        Option::integer("level", "0", "0 halts; 1 reports and goes on.").at_least(0).at_most(1)}});
+  add_settings({"clip_grad_norm",
+                "Scales all gradients down together, so that their L2 norm is within a limit.",
+                {Option::number("max_norm", Option::kRequired, "The limit.").above(0).live()}});
+  add_settings({"clip_grad_value",
+                "Holds each gradient within a range, after any clipping of the norm.",
+                {Option::number("clip_value", Option::kRequired, "The largest magnitude.")
+                     .above(0)
+                     .live()}});
+  add_settings({"loss_scale",
+                "Unscales gradients. The caller multiplies its loss by the f32 tensor loss_scale.",
+                {kLossScaleOptions.begin(), kLossScaleOptions.end()}});
+  add_settings({"skip_spikes",
+                "Skips a step whose gradient norm is far above those of recent steps.",
+                {kSpikeOptions.begin(), kSpikeOptions.end()}});
+}
+
+}  // namespace stepwell::numerics

@@ -1,0 +1,3 @@
+#include "guard.hpp"
+
+STEPWELL_PLUGIN(numerics, plugin) { stepwell::numerics::add_guard(plugin); }

@@ -1,0 +1,336 @@
+/* The boundary between Stepwell and its plugins. Plain C; no exception crosses it.
+ *
+ * A struct that begins with `size` only ever grows at its end, and its writer sets `size` to the
+ * sizeof that it was compiled with. The others live in device memory, and change only with
+ * SW_ABI_VERSION. C++ authors use <stepwell/plugin/plugin.hpp> instead. */
+#ifndef STEPWELL_ABI_H
+#define STEPWELL_ABI_H
+
+/* NOLINTBEGIN(modernize-*) */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { SW_ABI_VERSION = 1 };
+
+/* ---- Errors ---- */
+
+enum { SW_OK, SW_ERROR_INTERNAL, SW_ERROR_INPUT, SW_ERROR_FAULT };
+
+/* `message` stays valid until the next call across the boundary on this thread. */
+typedef struct sw_status {
+  int32_t code;
+  const char* message;
+} sw_status;
+
+/* ---- Tensors ---- */
+
+/* clang-format off */
+enum {
+  SW_F64, SW_F32, SW_F16, SW_BF16, SW_F8E4M3, SW_F8E5M2, SW_C32, SW_C64, SW_C128,
+  SW_I64, SW_I32, SW_I16, SW_I8, SW_U8, SW_BOOLEAN,
+  SW_QINT8, SW_QUINT8, SW_QINT32, SW_QUINT4X2, SW_QUINT2X4, SW_DTYPE_COUNT
+};
+/* clang-format on */
+enum { SW_CPU, SW_CUDA };
+enum { SW_MEMORY_HOST, SW_MEMORY_DEVICE, SW_MEMORY_PINNED, SW_MEMORY_PEER };
+enum { SW_MAX_RANK = 8 };
+
+/* A view. `data` is aligned to its element and no more; strides count elements. */
+typedef struct sw_tensor {
+  size_t size;
+  void* data;
+  int32_t dtype;
+  int32_t memory;
+  int32_t rank;
+  int64_t shape[SW_MAX_RANK];
+  int64_t strides[SW_MAX_RANK];
+} sw_tensor;
+
+/* What a named tensor is for. */
+enum {
+  SW_ROLE_WEIGHT = 1 << 0,
+  SW_ROLE_GRADIENT = 1 << 1,
+  SW_ROLE_VALUE = 1 << 2,  /* Rewritten in each step, so worth checking: a batch, logits. */
+  SW_ROLE_METRIC = 1 << 3, /* A scalar that goes into each step's record. */
+  SW_ROLE_SAVED = 1 << 4,  /* Goes into checkpoints. */
+  SW_ROLE_STAGED = 1 << 5, /* Small state whose changes count only if the step does not halt. */
+  SW_ROLE_MASTER = 1 << 6  /* More bits of a weight. Zeros must mean that there are none. */
+};
+
+typedef struct sw_named {
+  size_t size;
+  const char* name;
+  int32_t id; /* Its index in sw_context.bindings and .statistics, and its name in records. */
+  uint32_t roles;
+  const sw_tensor* tensor;
+} sw_named;
+
+/* Slices begin at multiples of this many elements, and per-block state has one value for each. */
+enum { SW_BLOCK = 32 };
+
+/* Elements [begin, end) of a parameter, in memory order. */
+typedef struct sw_slice {
+  int64_t begin, end;
+} sw_slice;
+
+/* A weight and its gradient: both dense, and in the same memory order. */
+typedef struct sw_parameter {
+  size_t size;
+  const sw_named* weight;
+  const sw_named* gradient;
+  double largest_gradient; /* What its optimizer can take without overflow. */
+  const sw_slice* slices;  /* The parts that this process updates. */
+  int32_t slice_count;
+} sw_parameter;
+
+enum { SW_PLAIN, SW_PER_ELEMENT, SW_PER_BLOCK, SW_PER_PARAMETER };
+
+/* A tensor for the runtime to allocate and name. */
+typedef struct sw_declaration {
+  size_t size;
+  const char* name;
+  int32_t dtype;
+  uint32_t roles;
+  int32_t extent;                /* SW_PLAIN takes its shape from `shape`, */
+  const sw_parameter* parameter; /* and the others from this. */
+  const int64_t* shape;
+  int32_t rank;
+  const void* initial; /* Host bytes that are copied at once, or NULL for zeros. */
+} sw_declaration;
+
+/* ---- In device memory ---- */
+
+/* Where a named tensor is now. A gradient's `data` is NULL while its parameter has none. */
+typedef struct sw_binding {
+  void* data;
+  int32_t dtype;
+} sw_binding;
+
+/* Mergeable statistics. `min` to `squares` cover the finite values; all zeros is the empty set. */
+typedef struct sw_statistics {
+  int64_t count, nans, infs, zeros;
+  int64_t first_nonfinite; /* In memory order. Meaningful if there is a NaN or an Inf. */
+  double min, max;         /* Meaningful if there is a finite value. */
+  double sum, squares;     /* Of the values divided by 2^exponent, so that neither overflows. */
+  int64_t exponent;
+} sw_statistics;
+
+typedef struct sw_step {
+  int64_t steps;     /* Steps that have ended. Messages call the one in progress `steps + 1`. */
+  int64_t updates;   /* Those that were not skipped. */
+  double multiplier; /* The update uses each gradient times this, */
+  double clamp;      /* held within plus and minus this. */
+  int32_t skip;      /* This step updates nothing. */
+  int32_t halt;      /* A fault was found: no weight changes from here on. */
+  int32_t halted;    /* The step with the fault has ended: no state changes from here on. */
+  int32_t staged_words;
+  uint64_t* staged;    /* The memory of all staged tensors, */
+  uint64_t* committed; /* and its copy from the end of the last good step. */
+} sw_step;
+
+enum {
+  SW_RECORD_METRIC,  /* `tensor` has `value`. */
+  SW_RECORD_STEP,    /* Closes a step. Arguments: the update count; whether it was skipped. */
+  SW_RECORD_WARNING, /* `text`, about `tensor`, whose `statistics` are given if they count any. */
+  SW_RECORD_FAULT,   /* The same, and the run halts with its state as it was before the step. */
+  SW_RECORD_DAMAGE   /* A fault found after weights were written: they must not be saved. */
+};
+
+typedef struct sw_record {
+  uint32_t sequence; /* Written last: the record's position in the ring, plus one. */
+  int32_t kind;
+  int32_t text;   /* From sw_host.label. */
+  int32_t tensor; /* An id, or -1. */
+  int64_t step;
+  int64_t arguments[2];
+  double value;
+  sw_statistics statistics;
+} sw_record;
+
+/* Kernels append; the host drains without synchronising. The pointers are to mapped host memory. */
+typedef struct sw_ring {
+  uint64_t written, dropped;
+  uint64_t known_read; /* A copy of *read, refreshed only when the ring looks full. */
+  uint64_t capacity;   /* A power of two. */
+  uint64_t* read;
+  sw_record* records;
+  sw_record* first_fault; /* Has a slot of its own, so that it is never dropped. */
+} sw_ring;
+
+/* A consumer's Philox key, and the number of its next call. */
+typedef struct sw_random {
+  uint64_t key;
+  uint64_t* call;
+} sw_random;
+
+/* ---- Options ---- */
+
+enum { SW_BOOL, SW_INTEGER, SW_NUMBER, SW_CHOICE, SW_STRING, SW_PATH };
+enum { SW_SCALAR = 0, SW_LIST = -1 };
+enum {
+  SW_OPTION_ABOVE_MIN = 1 << 0,  /* `min` itself is out of range. */
+  SW_OPTION_BELOW_MAX = 1 << 1,  /* `max` itself is out of range. */
+  SW_OPTION_LIVE = 1 << 2,       /* Kernels read it on the device, so it can change in a run, */
+  SW_OPTION_ZERO_IS_OFF = 1 << 3 /* unless it starts at zero, which allocates no state for it. */
+};
+
+typedef struct sw_option {
+  size_t size;
+  const char* name; /* "schedule.steps" is the key `steps` in the mapping `schedule`. */
+  const char* help;
+  const char* fallback; /* The default as YAML; NULL if required; "" if it may be absent. */
+  int32_t type;
+  int32_t length; /* SW_SCALAR, SW_LIST or an exact number of items. */
+  uint32_t flags;
+  double min, max;
+  const char* choices; /* "a|b|c" */
+} sw_option;
+
+/* An option's items, each in all three forms. A choice's number is its index. */
+typedef struct sw_value {
+  size_t size;
+  int64_t count;
+  const double* numbers;
+  const int64_t* integers;
+  const char* const* strings;
+  /* Hooks only: the numbers in device memory. Those of a hook lie together, in schema order. */
+  const double* on_device;
+} sw_value;
+
+/* ---- Ops and hooks ---- */
+
+typedef void* sw_stream; /* A cudaStream_t. On the CPU it is NULL, and work is done at once. */
+
+/* Planned work. `enqueue` may not allocate, synchronise or use another stream than those given. */
+typedef struct sw_task {
+  void* self;
+  sw_status (*enqueue)(void* self, sw_stream stream);
+  void (*destroy)(void* self); /* May be NULL. */
+} sw_task;
+
+typedef struct sw_operands {
+  size_t size;
+  const sw_tensor* const* inputs;
+  const sw_tensor* const* outputs;
+  int32_t input_count, output_count;
+} sw_operands;
+
+/* One op's or hook's view of its runtime. It, and all that it hands out, outlives the tasks. */
+typedef struct sw_context {
+  size_t size;
+  const struct sw_host* host;
+  const char* name;
+  int32_t device; /* SW_CPU or SW_CUDA. The GPU is current during every call. */
+  int32_t multiprocessors;
+  sw_step* step;
+  sw_ring* ring;
+  /* By tensor id, in device memory. Set for hooks, once all have declared. */
+  const sw_binding* bindings;
+  sw_statistics* statistics;
+} sw_context;
+
+enum {
+  SW_STAGE_BATCH, /* In begin_step; the others are in end_step. */
+  SW_STAGE_GRADIENTS,
+  SW_STAGE_DECIDE,
+  SW_STAGE_UPDATE,
+  SW_STAGE_AFTER,
+  SW_STAGE_COMMIT, /* Counts the step and publishes its record. */
+  SW_STAGE_COUNT
+};
+
+enum {
+  SW_CAPTURE_SAFE = 1 << 0,
+  SW_ALWAYS_ON = 1 << 1 /* A hook that runs first in its stages, whether it is listed or not. */
+};
+
+typedef struct sw_schema {
+  size_t size;
+  const char* name;
+  const char* help;
+  const sw_option* options; /* An array whose stride is options->size. */
+  int32_t option_count;
+  uint32_t traits;
+} sw_schema;
+
+typedef struct sw_op {
+  size_t size;
+  const sw_schema* schema;
+  int32_t device;
+  int32_t dtype; /* Of the first input; of the first output if there is no input. */
+  void* self;
+  sw_status (*plan)(void* self, sw_context* context, const sw_operands* operands, sw_task* task);
+} sw_op;
+
+typedef struct sw_hook {
+  size_t size;
+  const sw_schema* schema;
+  void* self;
+  sw_status (*declare)(void* self, sw_context* context); /* Provides and claims. May be NULL. */
+  sw_status (*plan)(void* self, sw_context* context);    /* Schedules tasks. May be NULL. */
+} sw_hook;
+
+/* ---- The host ---- */
+
+typedef struct sw_host {
+  size_t size;
+  int32_t abi_version;
+
+  /* While declaring or planning. */
+  sw_status (*option)(sw_context*, const char* name, const sw_value** value);
+  /* Device memory that holds a copy of `initial`, or zeros if that is NULL. */
+  sw_status (*allocate)(sw_context*, size_t bytes, const void* initial, void** data);
+  /* An id for records. In `text`, {0} and {1} stand for the arguments and {2} for the value. */
+  sw_status (*label)(sw_context*, const char* text, int32_t* id);
+  sw_status (*random)(sw_context*, sw_random* random);
+  /* Plans another op through the factory. The context owns the task. `options` is YAML. */
+  sw_status (*plan)(sw_context*, const char* op, const sw_operands*, const char* options,
+                    sw_task* task);
+  /* A second stream, for work that `order` forks from the caller's and joins to it again. */
+  sw_status (*side_stream)(sw_context*, sw_stream* stream);
+
+  /* For hooks. Each of the first four returns NULL if there is no such thing. */
+  const sw_named* (*find)(sw_context*, const char* name);
+  const sw_named* (*named)(sw_context*, int32_t id);
+  const sw_parameter* (*parameter)(sw_context*, int32_t index);      /* Frozen ones are left out. */
+  sw_context* (*hook)(sw_context*, const char* type, int32_t index); /* To read its options. */
+  /* While declaring. */
+  sw_status (*provide)(sw_context*, const sw_declaration*, const sw_named** named);
+  sw_status (*claim)(sw_context*, const sw_parameter*, double largest_gradient);
+  sw_status (*slice)(sw_context*, const sw_parameter*, const sw_slice* slices, int32_t count);
+  /* While planning. The context owns the task from then on, even if this fails. */
+  sw_status (*schedule)(sw_context*, int32_t stage, sw_task task);
+
+  /* While enqueueing. */
+  void (*parallel_for)(sw_context*, int64_t count, void (*body)(void* self, int64_t index),
+                       void* self);
+  /* Work put on `later` from now on waits for what is on `earlier` now. */
+  sw_status (*order)(sw_context*, sw_stream earlier, sw_stream later);
+  /* Publishes a record from CPU code; the runtime fills in its sequence and step. */
+  void (*report)(sw_context*, const sw_record*);
+} sw_host;
+
+/* Everything here stays valid for the life of the process. */
+typedef struct sw_plugin {
+  size_t size;
+  int32_t abi_version; /* These two fields come first in every version. */
+  const char* name;
+  const sw_op* const* ops;
+  const sw_hook* const* hooks;
+  int32_t op_count, hook_count;
+} sw_plugin;
+
+/* The one symbol that a plugin exports. Any thread may call it, any number of times. */
+__attribute__((visibility("default"))) sw_status stepwell_plugin(const sw_host* host,
+                                                                 const sw_plugin** plugin);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*) */
+
+#endif

@@ -1,0 +1,90 @@
+// The work table that spreads any list of tensors evenly over a device, in one launch.
+#pragma once
+
+#include <stepwell/plugin/context.hpp>
+
+namespace stepwell::kit {
+
+// A run of one item's elements: the work of one block, or of one call on a CPU thread.
+struct Chunk {
+  int64_t begin;
+  int32_t count;
+  int32_t item;
+  int32_t first_sibling, siblings;  // The item's chunks, this one included, lie together.
+};
+
+struct ChunkItem {
+  int32_t item;
+  std::vector<sw_slice> slices;
+};
+
+inline ChunkItem chunk_item(int32_t item, const sw_parameter* parameter) {
+  return {item, {parameter->slices, parameter->slices + parameter->slice_count}};
+}
+
+// On the GPU, chunks are `smallest` until they fill the chip a few times over, then double up to
+// `usual`. They go past that only to keep the table short.
+struct ChunkSizes {
+  int64_t smallest, usual;
+};
+
+inline std::vector<Chunk> make_chunks(const Context& context, const std::vector<ChunkItem>& items,
+                                      ChunkSizes sizes) {
+  constexpr int64_t kCpuChunk = 1 << 15;
+  constexpr int64_t kChunksPerMultiprocessor = 16;
+  constexpr int64_t kLongTable = 1 << 16;
+
+  int64_t total = 0;
+  for (const ChunkItem& item : items) {
+    for (const sw_slice& slice : item.slices) total += slice.end - slice.begin;
+  }
+  int64_t size = kCpuChunk;
+  if (context.on_cuda()) {
+    const int64_t plenty = kChunksPerMultiprocessor * context.multiprocessors();
+    size = sizes.smallest;
+    while (total / size > (size < sizes.usual ? plenty : kLongTable)) size *= 2;
+  }
+
+  std::vector<Chunk> chunks;
+  for (const ChunkItem& item : items) {
+    const auto first = static_cast<int32_t>(chunks.size());
+    for (const sw_slice& slice : item.slices) {
+      for (int64_t begin = slice.begin; begin < slice.end; begin += size) {
+        const auto count = static_cast<int32_t>(lesser(size, slice.end - begin));
+        chunks.push_back({begin, count, item.item, first, 0});
+      }
+    }
+    const auto siblings = static_cast<int32_t>(chunks.size()) - first;
+    for (int32_t i = 0; i < siblings; ++i) chunks[first + i].siblings = siblings;
+  }
+  return chunks;
+}
+
+// Chunks in device memory, with room for one partial result each. Partials are added with `+` in
+// a fixed order, starting from Partial{}.
+template <class Partial>
+struct ChunkTable {
+  const Chunk* chunks;
+  Partial* partials;
+  uint32_t* arrivals;
+  int32_t count;
+
+  ChunkTable(const Context& context, const std::vector<Chunk>& list)
+      : chunks(context.upload(list)),
+        partials(context.allocate<Partial>(list.size())),
+        arrivals(context.allocate<uint32_t>(list.size())),
+        count(static_cast<int32_t>(list.size())) {}
+
+  // On the CPU: runs `each(chunk)` in parallel, then `finish(item, total)` for every item.
+  template <class Each, class Finish>
+  void reduce_on_cpu(const Context& context, const Each& each, const Finish& finish) const {
+    context.parallel_for(count, [&](int64_t index) { partials[index] = each(chunks[index]); });
+    for (int32_t first = 0; first < count; first += chunks[first].siblings) {
+      Partial total{};
+      for (int32_t i = 0; i < chunks[first].siblings; ++i) total = total + partials[first + i];
+      finish(chunks[first].item, total);
+    }
+  }
+};
+
+}  // namespace stepwell::kit

@@ -1,0 +1,142 @@
+// Launching kernels, and the few things that a block does as a whole.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <stepwell/plugin/context.hpp>
+#include <stepwell/plugin/random.hpp>
+#include <stepwell/plugin/team.hpp>
+
+namespace stepwell::kit {
+
+inline constexpr int kWarp = 32;
+inline constexpr unsigned kAllLanes = 0xffffffff;
+
+inline void check(cudaError_t status) {
+  if (status != cudaSuccess) fail("CUDA: ", cudaGetErrorString(status));
+}
+
+// The first thing that a kernel started by `launcher` does, on every path, before it touches
+// memory that another kernel writes. From Hopper on, a kernel is started while the one before it
+// still runs, which hides the launch and any reading of constant tables.
+__device__ inline void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+// A task that launches `kernel` with arguments that are fixed now.
+template <class... Parameters>
+Task launcher(void (*kernel)(Parameters...), int64_t blocks, int threads,
+              std::type_identity_t<Parameters>... arguments) {
+  require(blocks <= INT32_MAX, "the work needs ", blocks, " blocks, and a grid holds 2^31 - 1");
+  cudaFuncAttributes compiled{};
+  check(cudaFuncGetAttributes(&compiled, kernel));  // Also loads it now, and not in a step.
+  const bool awaits = compiled.ptxVersion >= 90;
+  return [=](Stream stream) {
+    if (blocks == 0) return;
+    cudaLaunchAttribute overlap{};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config{
+        dim3(blocks), dim3(threads),   0, static_cast<cudaStream_t>(stream),
+        &overlap,     awaits ? 1U : 0U};
+    check(cudaLaunchKernelEx(&config, kernel, arguments...));
+  };
+}
+
+__device__ inline int64_t global_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+
+template <class T>
+__device__ T shuffle_xor(T value, int mask) {
+  struct Words {
+    uint32_t at[sizeof(T) / 4];
+  };
+  auto words = bit_cast<Words>(value);
+#pragma unroll
+  for (uint32_t& word : words.at) word = __shfl_xor_sync(kAllLanes, word, mask);
+  return bit_cast<T>(words);
+}
+
+// Merges each group of kLanes neighbours in a fixed order. With a commutative `merge`, all of
+// them get the same result.
+template <int kLanes = kWarp, class T, class Merge = Plus>
+__device__ T warp_merge(T value, Merge merge = {}) {
+#pragma unroll
+  for (int mask = 1; mask < kLanes; mask *= 2) value = merge(value, shuffle_xor(value, mask));
+  return value;
+}
+
+// The same over a block. Two calls for one T need a barrier between them.
+template <int kThreads, class T, class Merge = Plus>
+__device__ T block_merge(T value, Merge merge = {}) {
+  constexpr int kWarps = kThreads / kWarp;
+  __shared__ T of_warp[kWarps];
+  value = warp_merge(value, merge);
+  if (threadIdx.x % kWarp == 0) of_warp[threadIdx.x / kWarp] = value;
+  __syncthreads();
+  return warp_merge<kWarps>(of_warp[threadIdx.x % kWarps], merge);
+}
+
+struct WarpTeam {
+  static constexpr int kSize = kWarp;
+  __device__ static int rank() { return threadIdx.x % kWarp; }
+  template <class T, class Merge = Plus>
+  __device__ static T merge(T value, Merge merge = {}) {
+    return warp_merge(value, merge);
+  }
+};
+
+template <int kThreads>
+struct BlockTeam {
+  static constexpr int kSize = kThreads;
+  __device__ static int rank() { return threadIdx.x; }
+  __device__ static void sync() { __syncthreads(); }
+  template <class T, class Merge = Plus>
+  __device__ static T merge(T value, Merge merge = {}) {
+    value = block_merge<kThreads>(value, merge);
+    __syncthreads();
+    return value;
+  }
+  template <class T>
+  __device__ static T broadcast(T value) {
+    __shared__ T shared;
+    if (threadIdx.x == 0) shared = value;
+    __syncthreads();
+    value = shared;
+    __syncthreads();
+    return value;
+  }
+};
+
+// True in the last of `blocks` blocks to get here, which then sees what thread 0 of each of the
+// others wrote before. `arrivals` is zero again afterwards, ready for the next launch.
+__device__ inline bool is_last_to_arrive(uint32_t* arrivals, uint32_t blocks) {
+  bool last = blocks == 1;
+  if (threadIdx.x == 0 && !last) {
+    const DeviceAtomic<uint32_t> count(*arrivals);
+    last = count.fetch_add(1, atomics::memory_order_acq_rel) == blocks - 1;
+    if (last) count.store(0, atomics::memory_order_relaxed);
+  }
+  return __syncthreads_or(last);
+}
+
+// A random consumer on the GPU. Every block of one kernel calls begin_call, as a whole.
+struct DeviceRandom {
+  sw_random random;
+  uint32_t* arrivals;
+
+  explicit DeviceRandom(const Context& context)
+      : random(context.random()), arrivals(context.allocate<uint32_t>(1)) {}
+
+  // The call number moves on once the last block has read it.
+  __device__ Generator begin_call() const {
+    __shared__ uint64_t call;
+    if (threadIdx.x == 0) call = *random.call;
+    if (is_last_to_arrive(arrivals, gridDim.x) && threadIdx.x == 0) *random.call = call + 1;
+    return {random.key, call};
+  }
+};
+
+}  // namespace stepwell::kit

@@ -1,0 +1,54 @@
+// The multi-tensor engine. An optimizer is its formula (see optimizer/formula.hpp):
+//
+//   STEPWELL_PLUGIN(mine, plugin) { add_optimizer<Mine>(plugin, {"mine", "What it is.", options});
+//   }
+//
+// It gets both devices, every dtype, master weights, schedules, skipping, capture and checkpoints.
+#pragma once
+
+#include <stepwell/plugin/optimizer/setup.hpp>
+#include <stepwell/plugin/optimizer/update_cpu.hpp>
+#include <stepwell/plugin/plugin.hpp>
+
+#ifdef __CUDACC__
+#include <stepwell/plugin/optimizer/update_cuda.cuh>
+#endif
+
+namespace stepwell::kit {
+
+template <class Formula>
+std::span<const State> states_of() {
+  return {Formula::state, kStatesOf<Formula>};
+}
+
+template <template <class> class Formula>
+void plan_update(const HookContext& hook) {
+  UpdatePlanner planner(hook, states_of<Formula<float>>());
+  for_each_family([&]<class Family>(Family) {
+    using Typed = Formula<typename Family::Real>;
+    const UpdatePlan plan = planner.take(Family::has);
+    if (plan.chunks.empty()) return;
+#ifdef __CUDACC__
+    if (hook.on_cuda()) return schedule_on_cuda<Typed, Family>(hook, plan);
+#endif
+    require(!hook.on_cuda(), "its plugin was built without CUDA; rebuild it, or use device: cpu");
+    schedule_on_cpu<Typed, Family>(hook, plan);
+  });
+}
+
+// The schema's first option is `lr`; the rest are the formula's own.
+template <template <class> class Formula>
+void add_optimizer(Plugin& plugin, Schema schema) {
+  require(!schema.options.empty() && schema.options[0].name == std::string_view("lr"),
+          "the first option of the optimizer '", schema.name, "' must be 'lr'");
+  schema.options.insert(schema.options.end(), kEngineOptions.begin(), kEngineOptions.end());
+  schema.options.insert(schema.options.end(), kScheduleOptions.begin(), kScheduleOptions.end());
+  const auto declare = [](const HookContext& hook) {
+    if constexpr (requires { Formula<float>::check(hook); }) Formula<float>::check(hook);
+    declare_update(hook, states_of<Formula<float>>(), Formula<float>::largest_gradient,
+                   Formula<double>::largest_gradient);
+  };
+  plugin.hook(schema, declare, plan_update<Formula>);
+}
+
+}  // namespace stepwell::kit

@@ -1,0 +1,139 @@
+// The update's kernels. Both are bound by memory: a block takes one short chunk, so the hardware's
+// scheduler evens out the load, and each thread has a load in flight from every array at once.
+#pragma once
+
+#include <stepwell/plugin/chunks.cuh>
+#include <stepwell/plugin/hook_context.hpp>
+#include <stepwell/plugin/optimizer/update.hpp>
+
+namespace stepwell::kit {
+
+// A thread's packet is 16 bytes of its widest array. Four blocks on a multiprocessor then keep
+// enough bytes in flight to fill the bus; the rarer families give some up for more registers.
+template <class Family>
+struct UpdateShape {
+  static constexpr int kPacket = Family::kIsCompact ? 8 : 4;
+  static constexpr int kBlocks = sizeof(typename Family::Real) == 8        ? 2
+                                 : Family::kIsUsual && !Family::kIsCompact ? 4
+                                                                           : 3;
+};
+
+template <class Real, class Packet>
+__device__ void zero_gradients(const Packet& packet, void* gradients, DType dtype) {
+  visit_stored<Real>(dtype, [&]<class Stored>(Stored) {
+    packet.template store<Stored>(gradients, [](int) { return Stored{}; });
+  });
+}
+
+// What a block knows about its chunk.
+struct UpdateWork {
+  Chunk chunk;
+  const Storage& storage;
+  void* gradients;
+
+  __device__ UpdateWork(const UpdateArguments& arguments, const Chunk* chunks)
+      : chunk(chunks[blockIdx.x]),
+        storage(to_shared(arguments.storages[chunk.item])),
+        gradients(arguments.bindings[storage.gradient_id].data) {}
+
+  // One thread works out the constants: they are in fp64, which most GPUs are slow at.
+  template <class Step>
+  __device__ const Step& make_updater(const UpdateArguments& arguments) const {
+    __shared__ alignas(Step) char bytes[sizeof(Step)];
+    if (threadIdx.x == 0) new (bytes) Step(arguments, storage);
+    __syncthreads();
+    return *reinterpret_cast<const Step*>(bytes);
+  }
+
+  template <int kSize, class Body>
+  __device__ void for_each_packet(const Body& body) const {
+    kit::for_each_packet<kSize>(chunk, 0, are_vector_aligned(storage.weight, gradients), body);
+  }
+
+ private:
+  __device__ static const Storage& to_shared(const Storage& global) {
+    __shared__ Storage shared;
+    if (threadIdx.x < sizeof(Storage) / 4) {
+      reinterpret_cast<uint32_t*>(&shared)[threadIdx.x] =
+          reinterpret_cast<const uint32_t*>(&global)[threadIdx.x];
+    }
+    __syncthreads();
+    return shared;
+  }
+};
+
+template <class Formula, class Family>
+__global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
+    measure_kernel(UpdateArguments arguments, ChunkTable<Norms> table) {
+  using Real = typename Family::Real;
+  using Step = Updater<Formula, Real>;
+  constexpr int kPacket = UpdateShape<Family>::kPacket;
+  const UpdateWork work(arguments, table.chunks);
+  await_previous_kernel();
+  if (arguments.step->halt | arguments.step->skip || work.gradients == nullptr) return;
+
+  const Step& updater = work.make_updater<Step>(arguments);
+  Real weights = 0, directions = 0;
+  work.for_each_packet<kPacket>([&]<class Packet>(const Packet& packet) {
+    typename Step::template ElementsIn<Packet> elements(
+        packet, work.storage, Family::resolve(work.storage.layout), work.gradients);
+    updater.find_directions(packet, elements);
+    for_each(packet, [&](int i) {
+      if (!packet.holds(i)) return;
+      weights += elements.weight[i] * elements.weight[i];
+      directions += elements.gradient[i] * elements.gradient[i];
+    });
+  });
+  hand_in(table, blockIdx.x, work.chunk, block_merge<kChunkThreads>(Norms{weights, directions}),
+          [&](const Norms& total) { *work.storage.norms = total; });
+}
+
+template <class Formula, class Family>
+__global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
+    update_kernel(UpdateArguments arguments, ChunkTable<Statistics> table) {
+  using Real = typename Family::Real;
+  using Step = Updater<Formula, Real>;
+  constexpr int kPacket = UpdateShape<Family>::kPacket;
+  const UpdateWork work(arguments, table.chunks);
+  const Storage& storage = work.storage;
+  const Layout layout = Family::resolve(storage.layout);
+  await_previous_kernel();
+  const int32_t halt = arguments.step->halt, skip = arguments.step->skip;
+  if (halt) return;
+  if (blockIdx.x == 0 && threadIdx.x == kWarp) *arguments.scheduled_lr = arguments.current_lr();
+  if (work.gradients == nullptr) return;
+  if (skip) {
+    if (!arguments.zero_grad) return;
+    return work.for_each_packet<kPacket>(
+        [&](const auto& packet) { zero_gradients<Real>(packet, work.gradients, layout.gradient); });
+  }
+
+  const Step& updater = work.make_updater<Step>(arguments);
+  auto tally = Tally<Real>::empty();
+  work.for_each_packet<kPacket>([&]<class Packet>(const Packet& packet) {
+    typename Step::template ElementsIn<Packet> elements(packet, storage, layout, work.gradients);
+    updater.update(packet, elements);
+    if (arguments.zero_grad) zero_gradients<Real>(packet, work.gradients, layout.gradient);
+    for_each(packet, [&](int i) {
+      if (packet.holds(i)) tally.add(elements.weight[i]);
+    });
+  });
+
+  const sw_binding weights{storage.weight, static_cast<int32_t>(layout.weight)};
+  hand_in(table, blockIdx.x, work.chunk, finish_chunk(tally, weights, work.chunk),
+          [&](const Statistics& total) { arguments.finish(storage, total); });
+}
+
+template <class Formula, class Family>
+void schedule_on_cuda(const HookContext& hook, const UpdatePlan& plan) {
+  const auto schedule = [&](auto kernel, auto table) {
+    hook.schedule(Stage::update,
+                  launcher(kernel, table.count, kChunkThreads, plan.arguments, table));
+  };
+  if constexpr (Layerwise<Formula>) {
+    schedule(measure_kernel<Formula, Family>, ChunkTable<Norms>(hook, plan.chunks));
+  }
+  schedule(update_kernel<Formula, Family>, ChunkTable<Statistics>(hook, plan.chunks));
+}
+
+}  // namespace stepwell::kit

@@ -1,0 +1,162 @@
+// The GPU's packet: kSize elements in one thread's registers. See packet.hpp for the interface.
+//
+// Loading only moves raw words, so a thread's loads from all its arrays are in flight together
+// before anything is decoded, even where dtypes are known only at run time.
+#pragma once
+
+#include <stepwell/plugin/cuda.cuh>
+#include <stepwell/plugin/packet.hpp>
+
+namespace stepwell::kit {
+
+template <int kBytes>
+using Unsigned = std::conditional_t<
+    kBytes == 1, uint8_t,
+    std::conditional_t<kBytes == 2, uint16_t, std::conditional_t<kBytes == 4, uint32_t, uint64_t>>>;
+
+// kCount elements of up to kWidest bytes each, packed as they are in memory.
+template <int kCount, int kWidest>
+struct Words {
+  uint32_t at[kCount * kWidest / 4] = {};
+
+  template <class Stored>
+  __device__ Stored get(int i) const {
+    constexpr int kWidth = sizeof(Stored);
+    if constexpr (kWidth == 8) {
+      return bit_cast<Stored>(uint64_t{at[2 * i + 1]} << 32 | at[2 * i]);
+    } else {
+      return bit_cast<Stored>(
+          static_cast<Unsigned<kWidth>>(at[i * kWidth / 4] >> shift<kWidth>(i)));
+    }
+  }
+
+  // Each element can be set once.
+  template <class Stored>
+  __device__ void set(int i, Stored value) {
+    constexpr int kWidth = sizeof(Stored);
+    const auto bits = bit_cast<Unsigned<kWidth>>(value);
+    at[i * kWidth / 4] |= static_cast<uint32_t>(bits) << shift<kWidth>(i);
+    if constexpr (kWidth == 8) at[2 * i + 1] = bits >> 32;
+  }
+
+  template <int kWidth>
+  __device__ static int shift(int i) {
+    return i * kWidth % 4 * 8;
+  }
+};
+
+inline constexpr int kVectorBytes = 16;
+
+template <class... Pointers>
+SW_INLINE bool are_vector_aligned(const Pointers*... pointers) {
+  return (reinterpret_cast<uintptr_t>(pointers) | ...) % kVectorBytes == 0;
+}
+
+// The compiler cannot tell where a pointer from a table points, and would use slower instructions.
+template <class T>
+__device__ T* global(T* pointer) {
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+
+template <int kSize>
+struct GpuPacket {
+  static constexpr int kCapacity = kSize;
+  static constexpr int kBlocks = 1;
+  static constexpr int kLanesPerBlock = SW_BLOCK / kSize;
+
+  int64_t begin;
+  int count;   // Elements past it read as zero, and are not written.
+  bool whole;  // It is full, and every array is aligned, so vector accesses are safe.
+
+  __device__ static constexpr int size() { return kSize; }
+  __device__ bool holds(int i) const { return i < count; }
+
+  template <int kWidest>
+  __device__ Words<kSize, kWidest> load(const void* array, int width) const {
+    Words<kSize, kWidest> words;
+    if (array == nullptr) return words;
+    if (kWidest == 8 || width == kWidest) {
+      read<kWidest>(array, words);
+    } else if (width == 2) {
+      read<2>(array, words);
+    } else {
+      read<1>(array, words);
+    }
+    return words;
+  }
+
+  template <class Stored, class ValueAt>
+  __device__ void store(void* array, const ValueAt& value_at) const {
+    Words<kSize, sizeof(Stored)> words;
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) words.template set<Stored>(i, value_at(i));
+    Stored* to = global(static_cast<Stored*>(array) + begin);
+    if (whole) {
+      using Vector = VectorOf<sizeof(Stored)>;
+#pragma unroll
+      for (int i = 0; i < kSize * sizeof(Stored) / 4; i += Vector::kWords) {
+        Vector vector;
+#pragma unroll
+        for (int j = 0; j < Vector::kWords; ++j) vector.at[j] = words.at[i + j];
+        reinterpret_cast<Vector*>(to)[i / Vector::kWords] = vector;
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < kSize; ++i) {
+        if (holds(i)) to[i] = words.template get<Stored>(i);
+      }
+    }
+  }
+
+  template <class Stored>
+  __device__ Stored load_for_block(const Stored* array, int /*block*/) const {
+    return count > 0 ? *global(array + static_cast<uint64_t>(begin) / SW_BLOCK) : Stored{};
+  }
+  template <class Stored>
+  __device__ void store_for_block(Stored* array, int /*block*/, Stored value) const {
+    if (count > 0 && threadIdx.x % kLanesPerBlock == 0) {
+      *global(array + static_cast<uint64_t>(begin) / SW_BLOCK) = value;
+    }
+  }
+
+  // The whole warp calls this: neighbouring lanes share a block.
+  template <class ValueAt>
+  __device__ uint32_t block_max(int /*block*/, const ValueAt& value_at) const {
+    uint32_t most = 0;
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) most = holds(i) ? max(most, value_at(i)) : most;
+    __syncwarp();  // All of them have read the block's old value before one writes the new.
+    return warp_merge<kLanesPerBlock>(most, Max{});
+  }
+
+ private:
+  template <int kWidth>
+  struct alignas(lesser(kVectorBytes, kSize* kWidth)) VectorOf {
+    static constexpr int kWords = lesser(kVectorBytes, kSize* kWidth) / 4;
+    uint32_t at[kWords];
+  };
+
+  template <int kWidth, class To>
+  __device__ void read(const void* array, To& words) const {
+    if constexpr (kSize * kWidth <= sizeof(To) && kSize * kWidth >= 4) {
+      const auto* from = global(static_cast<const Unsigned<kWidth>*>(array) + begin);
+      if (whole) {
+        using Vector = VectorOf<kWidth>;
+#pragma unroll
+        for (int i = 0; i < kSize * kWidth / 4; i += Vector::kWords) {
+          const Vector vector = reinterpret_cast<const Vector*>(from)[i / Vector::kWords];
+#pragma unroll
+          for (int j = 0; j < Vector::kWords; ++j) words.at[i + j] = vector.at[j];
+        }
+      } else {
+#pragma unroll
+        for (int i = 0; i < kSize; ++i) {
+          if (holds(i)) words.set(i, from[i]);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace stepwell::kit

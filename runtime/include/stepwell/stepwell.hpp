@@ -1,0 +1,141 @@
+// Everything that a trainer needs to embed Stepwell. Failures throw stepwell::Error.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <stepwell/config.hpp>
+#include <stepwell/statistics.hpp>
+#include <stepwell/tensor.hpp>
+
+namespace stepwell {
+
+namespace detail {
+class Context;
+class Executable;
+class Session;
+}  // namespace detail
+
+struct Status {
+  int64_t steps = 0;
+  int64_t updates = 0;   // Steps that were not skipped.
+  double grad_norm = 0;  // Of the last step: unscaled, and before clipping.
+  double loss_scale = 1;
+  int64_t dropped_records = 0;  // Lost to a full ring. Only synchronize() counts them.
+};
+
+struct StepRecord {
+  int64_t step = 0;  // The first is 1.
+  int64_t updates = 0;
+  bool skipped = false;
+  std::vector<std::pair<std::string_view, double>> metrics;
+};
+
+using Metadata = std::map<std::string, std::string>;
+
+// The names that Runtime::load_weights could not pair up.
+struct UnmatchedNames {
+  std::vector<std::string> only_in_file, only_in_model;
+};
+
+// A planned kernel. It must outlive any graph that captured it.
+class SW_API Op {
+ public:
+  void enqueue(Stream stream = nullptr) const;
+
+ private:
+  friend class Runtime;
+  std::shared_ptr<detail::Session> session_;
+  std::shared_ptr<detail::Context> context_;
+};
+
+// Captured work. On the CPU it holds the function, and calls it on each launch.
+class SW_API Graph {
+ public:
+  void launch(Stream stream = nullptr) const;
+
+ private:
+  friend class Runtime;
+  std::shared_ptr<detail::Session> session_;
+  std::shared_ptr<detail::Executable> executable_;
+};
+
+// One training run on one device. Use it from one thread at a time.
+class SW_API Runtime {
+ public:
+  explicit Runtime(const Config& config);
+  Runtime(Runtime&&) noexcept;
+  Runtime& operator=(Runtime&&) noexcept;
+  ~Runtime();
+
+  Device device() const;
+  const std::string& device_description() const;  // What was chosen, and why.
+  uint64_t seed() const;
+  std::string resolved_config() const;   // As YAML, with every default filled in.
+  std::string describe_plugins() const;  // As JSON.
+
+  // Memory. What `allocate` returns is zeroed, and lives as long as the runtime.
+  Tensor allocate(DType dtype, const Shape& shape);
+  Stream create_stream();
+  // These two wait for the device, and take the host's bytes in the tensor's memory order.
+  void upload(const Tensor& to, const void* from);
+  void download(void* to, const Tensor& from);
+  void copy(const Tensor& to, const Tensor& from, Stream stream = nullptr);  // Only enqueues.
+
+  // Before prepare(): name the tensors that hooks use. The caller keeps their memory alive.
+  void add_parameter(const std::string& name, const Tensor& weight, const Tensor& gradient);
+  void add_tensor(const std::string& name, const Tensor& tensor);  // Changes in each step.
+  void add_table(const std::string& name, const Tensor& tensor);   // Data: never scanned.
+  void add_state(const std::string& name, const Tensor& tensor);   // Goes into checkpoints.
+  void add_metric(const std::string& name, const Tensor& scalar);  // Goes into step records.
+  void prepare();
+
+  bool has_tensor(const std::string& name) const;
+  Tensor tensor(const std::string& name) const;
+
+  // A step. These only enqueue, so they can be captured by `capture` or by the caller.
+  void begin_step(Stream stream = nullptr);
+  void end_step(Stream stream = nullptr);
+  Graph capture(std::function<void(Stream)> body);
+
+  // Between steps or replays, in stream order, and not during a capture.
+  void set_hyperparameter(const std::string& name, double value, Stream stream = nullptr);
+  void set_hyperparameter(const std::string& name, const std::vector<double>& values,
+                          Stream stream = nullptr);
+  // Moves a gradient. With std::nullopt the parameter has none, and is left alone, until it is set.
+  void set_gradient(const std::string& parameter, const std::optional<Tensor>& gradient,
+                    Stream stream = nullptr);
+
+  // Results. Both deliver the records that have arrived, then throw if the run has halted.
+  Status poll();                      // Never waits.
+  Status synchronize();               // Waits for the device,
+  Status synchronize(Stream stream);  // or for one stream.
+  void on_step(std::function<void(const StepRecord&)> callback);
+  // Of a weight, a gradient or a checked tensor, from the last step. Waits for the device.
+  Statistics statistics(const std::string& name);
+  // Lets a halted run go on, from the state that it had before the step with the fault.
+  void clear_halt();
+
+  // Checkpoints, after prepare(). These wait for the device. A load that fails changes nothing.
+  void save(const std::filesystem::path& file, const Metadata& metadata = {});
+  Metadata load(const std::filesystem::path& file);
+  UnmatchedNames load_weights(const std::filesystem::path& file);  // From any safetensors file.
+  void reset_state(const std::string& parameter_pattern);          // Moments, counts, averages.
+
+  // Any op, directly. `options` is a YAML mapping. A random op that has a `name` among them
+  // keeps its place in its sequence through save and load.
+  Op plan(const std::string& op, const std::vector<Tensor>& inputs,
+          const std::vector<Tensor>& outputs, const std::string& options = "");
+
+ private:
+  std::shared_ptr<detail::Session> session_;
+};
+
+// Sends the library's log lines to `sink` instead of glog, for the whole process.
+enum class Severity { info, warning };
+SW_API void set_log_sink(std::function<void(Severity, const std::string&)> sink);
+
+// Text with its control characters escaped, so that it stays on one line of a log or a terminal.
+SW_API std::string printable(std::string_view text);
+
+}  // namespace stepwell

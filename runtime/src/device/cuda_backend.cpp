@@ -1,0 +1,180 @@
+#include <cuda_runtime_api.h>
+#include <nvtx3/nvToolsExt.h>
+
+#include <cstring>
+
+#include "device/backend.hpp"
+
+namespace stepwell::detail {
+namespace {
+
+template <class... Parts>
+void check(cudaError_t status, const Parts&... doing) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // The caller's next check must not find our error.
+  fail("CUDA: cannot ", doing..., ": ", cudaGetErrorString(status));
+}
+
+cudaStream_t cuda(Stream stream) { return static_cast<cudaStream_t>(stream); }
+
+// Lets this thread allocate and wait on our own stream without breaking a capture in progress,
+// whether it is this thread's or another's.
+class OutsideCapture {
+ public:
+  OutsideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  OutsideCapture(const OutsideCapture&) = delete;
+  OutsideCapture& operator=(const OutsideCapture&) = delete;
+  ~OutsideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+template <class T, class Handle>
+std::shared_ptr<T> own(T* handle, cudaError_t (*release)(Handle)) {
+  return {handle, [release](T* released) {
+            const OutsideCapture outside;
+            release(released);
+          }};
+}
+
+class CudaGraph final : public Executable {
+ public:
+  explicit CudaGraph(cudaGraph_t graph) {
+    cudaGraphExec_t executable = nullptr;
+    check(cudaGraphInstantiate(&executable, graph, 0), "instantiate a graph");
+    executable_ = own(executable, cudaGraphExecDestroy);
+  }
+  void launch(Stream stream) override {
+    check(cudaGraphLaunch(executable_.get(), cuda(stream)), "launch a graph");
+  }
+
+ private:
+  std::shared_ptr<CUgraphExec_st> executable_;
+};
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int ordinal) {
+    device = {DeviceKind::cuda, ordinal};
+    const DeviceScope scope(*this, "stepwell: open device");
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, ordinal), "query ", device.name());
+    description = concat(device.name(), " (", properties.name, ")");
+    multiprocessors = properties.multiProcessorCount;
+    own_stream_ = create_stream();
+    capture_stream_ = create_stream();
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
+    event_ = own(event, cudaEventDestroy);
+  }
+
+  int enter() override {
+    int previous = 0;
+    check(cudaGetDevice(&previous), "query the current device");
+    if (previous != device.ordinal) check(cudaSetDevice(device.ordinal), "select ", device.name());
+    return previous;
+  }
+  void leave(int previous) noexcept override {
+    if (previous != device.ordinal) cudaSetDevice(previous);
+  }
+  void push_range(const char* name) override { nvtxRangePushA(name); }
+  void pop_range() noexcept override { nvtxRangePop(); }
+
+  Owned allocate(size_t bytes) override {
+    const OutsideCapture outside;
+    void* data = nullptr;
+    check(cudaMalloc(&data, std::max<size_t>(bytes, 1)), "allocate ", bytes, " bytes on ",
+          device.name());
+    Owned owner = own(data, cudaFree);
+    zero_now(data, bytes);
+    return owner;
+  }
+  Owned allocate_mapped(size_t bytes) override {
+    const OutsideCapture outside;
+    void* data = nullptr;
+    check(cudaHostAlloc(&data, bytes, cudaHostAllocMapped), "pin ", bytes, " bytes");
+    std::memset(data, 0, bytes);
+    return own(data, cudaFreeHost);
+  }
+  void copy_now(void* to, const void* from, size_t bytes) override {
+    const OutsideCapture outside;
+    copy(to, from, bytes, own_stream_.get());
+    synchronize(own_stream_.get());
+  }
+  void zero_now(void* data, size_t bytes) override {
+    const OutsideCapture outside;
+    check(cudaMemsetAsync(data, 0, bytes, cuda(own_stream_.get())), "zero memory");
+    synchronize(own_stream_.get());
+  }
+  void check_reachable(const Tensor& tensor, const std::string& name) override {
+    if (tensor.count() == 0) return;
+    cudaPointerAttributes found{};
+    check(cudaPointerGetAttributes(&found, tensor.data()), "look up the address of ", name);
+    require(found.type != cudaMemoryTypeUnregistered, name,
+            " is in ordinary host memory, which kernels on ", device.name(), " cannot reach");
+    require(found.type != cudaMemoryTypeDevice || found.device == device.ordinal ||
+                tensor.memory() == Memory::peer,
+            name, " is on cuda:", found.device, ", but the runtime is on ", device.name());
+  }
+
+  Owned create_stream() override {
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+    return own(stream, cudaStreamDestroy);
+  }
+  void copy(void* to, const void* from, size_t bytes, Stream stream) override {
+    if (bytes == 0) return;
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cuda(stream)), "copy ", bytes,
+          " bytes");
+  }
+  // One event is enough: a wait keeps to what the event held when the wait was enqueued.
+  void order(Stream earlier, Stream later) override {
+    check(cudaEventRecord(event_.get(), cuda(earlier)), "record an event");
+    check(cudaStreamWaitEvent(cuda(later), event_.get()), "wait for an event");
+  }
+  bool is_capturing(Stream stream) override {
+    cudaStreamCaptureStatus status{};
+    check(cudaStreamIsCapturing(cuda(stream), &status), "query a stream");
+    return status != cudaStreamCaptureStatusNone;
+  }
+  std::unique_ptr<Executable> capture(std::function<void(Stream)> body) override {
+    cudaStream_t stream = cuda(capture_stream_.get());
+    check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "begin a capture");
+    cudaGraph_t graph = nullptr;
+    try {
+      body(stream);
+    } catch (...) {
+      if (cudaStreamEndCapture(stream, &graph) == cudaSuccess) cudaGraphDestroy(graph);
+      cudaGetLastError();
+      throw;
+    }
+    check(cudaStreamEndCapture(stream, &graph), "end a capture");
+    return std::make_unique<CudaGraph>(own(graph, cudaGraphDestroy).get());
+  }
+  void synchronize() override {
+    check(cudaDeviceSynchronize(), "finish the work on ", device.name());
+  }
+  void synchronize(Stream stream) override {
+    check(cudaStreamSynchronize(cuda(stream)), "finish the work on a stream");
+  }
+
+ private:
+  Owned own_stream_, capture_stream_;
+  std::shared_ptr<CUevent_st> event_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cuda_backend(std::optional<int> ordinal) {
+  int count = 0;
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
+    cudaGetLastError();
+    refuse("CUDA found no usable GPU (", cudaGetErrorString(status), ")");
+  }
+  if (!ordinal) check(cudaGetDevice(&ordinal.emplace()), "query the current device");
+  require(*ordinal >= 0 && *ordinal < count, "this machine has only cuda:0 to cuda:", count - 1);
+  return std::make_unique<CudaBackend>(*ordinal);
+}
+
+}  // namespace stepwell::detail

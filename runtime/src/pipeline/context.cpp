@@ -1,0 +1,97 @@
+#include "pipeline/context.hpp"
+
+#include <xxhash.h>
+
+#include "session.hpp"
+
+namespace stepwell::detail {
+
+Context::Context(Session& session, const sw_schema& schema, std::string name, OptionValues options)
+    : sw_context{sizeof(sw_context),
+                 &host_table(),
+                 nullptr,
+                 static_cast<int32_t>(session.backend->device.kind),
+                 session.backend->multiprocessors,
+                 session.state.on_device(),
+                 session.reports.ring(),
+                 nullptr,
+                 nullptr},
+      session(session),
+      schema(schema),
+      own_name(std::move(name)),
+      options(std::move(options)),
+      title(own_name) {
+  this->name = own_name.c_str();
+}
+
+Context::~Context() {
+  for (const sw_task& task : tasks) {
+    if (task.destroy != nullptr) task.destroy(task.self);
+  }
+}
+
+std::shared_ptr<Context> Context::plan_op(Session& session, const std::string& op,
+                                          const Operands& operands, const std::string& options,
+                                          const Context* parent) {
+  const auto& keyed = operands.inputs.empty() ? operands.outputs : operands.inputs;
+  require(!keyed.empty(), op, ": needs at least one tensor");
+  const sw_op& definition = session.factory.op(op, session.backend->device.kind, keyed[0].dtype());
+  for (size_t i = 0; i < operands.inputs.size(); ++i) {
+    session.check_reachable(operands.inputs[i], concat(op, ": input ", i + 1));
+  }
+  for (size_t i = 0; i < operands.outputs.size(); ++i) {
+    session.check_reachable(operands.outputs[i], concat(op, ": output ", i + 1));
+  }
+
+  const Node given = parse_yaml(options, {op, std::filesystem::current_path(), false});
+  auto context =
+      std::make_shared<Context>(session, *definition.schema, op,
+                                OptionValues(options_of(*definition.schema), given, "its options"));
+  if (parent != nullptr) context->sequence = parent->sequence;
+  if (const Node* name = given.find("name")) context->sequence = name->text;
+  context->attribute([&] {
+    operands.with_abi([&](const sw_operands& abi) {
+      sw_task task{};
+      throw_status(definition.plan(definition.self, context.get(), &abi, &task));
+      context->tasks.push_back(task);
+    });
+  });
+  return context;
+}
+
+void* Context::allocate(size_t bytes, const void* initial) {
+  void* data = resources.emplace_back(session.backend->allocate(bytes)).get();
+  if (initial != nullptr) session.backend->copy_now(data, initial, bytes);
+  return data;
+}
+
+sw_random Context::random() {
+  const auto key = [&](const std::string& text) {
+    return XXH3_64bits_withSeed(text.data(), text.size(), session.seed());
+  };
+  if (!sequence.empty())
+    return {key("named " + sequence), session.tensors.random_counter(sequence)};
+  return {key(concat("unnamed ", session.unnamed_sequences++)),
+          static_cast<uint64_t*>(allocate(sizeof(uint64_t), nullptr))};
+}
+
+const Context* Context::first_unsafe_to_capture() const {
+  if ((schema.traits & SW_CAPTURE_SAFE) == 0) return this;
+  for (const auto& child : children) {
+    if (const Context* unsafe = child->first_unsafe_to_capture()) return unsafe;
+  }
+  return nullptr;
+}
+
+void Context::enqueue(const sw_task& task, Stream stream) const {
+  const DeviceScope scope(*session.backend, name);
+  attribute([&] {
+    if (const Context* unsafe = first_unsafe_to_capture()) {
+      require(!session.backend->is_capturing(stream), "'", unsafe->schema.name,
+              "' is not capture-safe; run it eagerly, outside the graph");
+    }
+    throw_status(task.enqueue(task.self, stream));
+  });
+}
+
+}  // namespace stepwell::detail

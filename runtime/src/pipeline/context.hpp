@@ -1,0 +1,56 @@
+#pragma once
+
+#include "config/option_values.hpp"
+#include "device/backend.hpp"
+
+namespace stepwell::detail {
+
+class Session;
+
+// The runtime's side of one planned op or one hook. It owns what they allocate and plan.
+class Context : public sw_context {
+ public:
+  enum class Phase { idle, declaring, planning };
+
+  Context(Session& session, const sw_schema& schema, std::string name, OptionValues options);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  // Looks the op up in the factory, and plans it. A `parent` lends it its random sequence.
+  static std::shared_ptr<Context> plan_op(Session& session, const std::string& op,
+                                          const Operands& operands, const std::string& options,
+                                          const Context* parent);
+
+  void* allocate(size_t bytes, const void* initial);
+  sw_random random();
+  void enqueue(const sw_task& task, Stream stream) const;
+
+  // Runs `body`, and puts `title` in front of any error from it.
+  template <class Body>
+  void attribute(const Body& body) const {
+    try {
+      body();
+    } catch (const Error& error) {
+      throw Error(error.kind(), concat(title, ": ", error.what()));
+    }
+  }
+
+  Session& session;
+  const sw_schema& schema;
+  const std::string own_name;
+  OptionValues options;
+  std::string title;
+  std::string sequence;  // The name of its random sequence; empty if it is not kept.
+  Phase phase = Phase::idle;
+  std::vector<Owned> resources;
+  std::vector<std::shared_ptr<Context>> children;
+  std::vector<sw_task> tasks;
+
+ private:
+  const Context* first_unsafe_to_capture() const;
+};
+
+const sw_host& host_table();
+
+}  // namespace stepwell::detail

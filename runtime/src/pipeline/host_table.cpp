@@ -1,0 +1,153 @@
+// The functions that plugins call. abi.h has their contracts.
+#include <omp.h>
+
+#include <stepwell/plugin/report.hpp>
+
+#include "session.hpp"
+
+namespace stepwell::detail {
+namespace {
+
+Context& self(sw_context* context) { return *static_cast<Context*>(context); }
+Session& session(sw_context* context) { return self(context).session; }
+
+void expect_phase(sw_context* context, Context::Phase phase, const char* function) {
+  if (self(context).phase == phase) return;
+  fail("only a hook can call '", function, "', and only while it ",
+       phase == Context::Phase::declaring ? "declares" : "plans");
+}
+
+Parameter& own(const sw_parameter* parameter) {
+  return *static_cast<Parameter*>(const_cast<sw_parameter*>(parameter));
+}
+
+sw_status option(sw_context* context, const char* name, const sw_value** value) {
+  return catch_status([&] { *value = &self(context).options.entry(name).abi; });
+}
+
+sw_status allocate(sw_context* context, size_t bytes, const void* initial, void** data) {
+  return catch_status([&] { *data = self(context).allocate(bytes, initial); });
+}
+
+sw_status label(sw_context* context, const char* text, int32_t* id) {
+  const bool is_op = self(context).phase == Context::Phase::idle;
+  return catch_status([&] {
+    *id = session(context).reports.label(is_op ? concat(context->name, ": ", text) : text);
+  });
+}
+
+sw_status random(sw_context* context, sw_random* random) {
+  return catch_status([&] { *random = self(context).random(); });
+}
+
+sw_status plan(sw_context* context, const char* op, const sw_operands* operands,
+               const char* options, sw_task* task) {
+  return catch_status([&] {
+    const auto child = Context::plan_op(session(context), op, Operands::from_abi(*operands),
+                                        options != nullptr ? options : "", &self(context));
+    self(context).children.push_back(child);
+    *task = {child->tasks[0].self, child->tasks[0].enqueue, nullptr};
+  });
+}
+
+sw_status side_stream(sw_context* context, sw_stream* stream) {
+  return catch_status([&] {
+    *stream = self(context).resources.emplace_back(session(context).backend->create_stream()).get();
+  });
+}
+
+const sw_named* find(sw_context* context, const char* name) {
+  const Named* named = session(context).tensors.find(name);
+  return named != nullptr ? &named->abi : nullptr;
+}
+
+const sw_named* named(sw_context* context, int32_t id) {
+  const auto& all = session(context).tensors.all();
+  return id >= 0 && id < std::ssize(all) ? &all[id].abi : nullptr;
+}
+
+const sw_parameter* parameter(sw_context* context, int32_t index) {
+  return session(context).parameters.at(index);
+}
+
+sw_context* hook(sw_context* context, const char* type, int32_t index) {
+  for (const auto& hook : session(context).pipeline.hooks()) {
+    if (std::string_view(hook.context->schema.name) == type && index-- == 0)
+      return hook.context.get();
+  }
+  return nullptr;
+}
+
+sw_status provide(sw_context* context, const sw_declaration* declaration, const sw_named** named) {
+  return catch_status([&] {
+    expect_phase(context, Context::Phase::declaring, "provide");
+    *named = &session(context)
+                  .tensors.provide(*declaration, concat("the hook '", context->name, "'"))
+                  .abi;
+  });
+}
+
+sw_status claim(sw_context* context, const sw_parameter* parameter, double largest_gradient) {
+  return catch_status([&] {
+    expect_phase(context, Context::Phase::declaring, "claim");
+    own(parameter).claim(context->name, largest_gradient);
+  });
+}
+
+sw_status slice(sw_context* context, const sw_parameter* parameter, const sw_slice* slices,
+                int32_t count) {
+  return catch_status([&] {
+    expect_phase(context, Context::Phase::declaring, "slice");
+    own(parameter).set_slices({slices, slices + count});
+  });
+}
+
+sw_status schedule(sw_context* context, int32_t stage, sw_task task) {
+  return catch_status([&] {
+    self(context).tasks.push_back(task);
+    expect_phase(context, Context::Phase::planning, "schedule");
+    session(context).pipeline.schedule(stage, self(context), task);
+  });
+}
+
+void parallel_for(sw_context* context, int64_t count, void (*body)(void*, int64_t), void* state) {
+  if (count == 1) return body(state, 0);
+  const int limit = session(context).threads;
+#pragma omp parallel for schedule(guided) num_threads(limit > 0 ? limit : omp_get_max_threads())
+  for (int64_t index = 0; index < count; ++index) body(state, index);
+}
+
+sw_status order(sw_context* context, sw_stream earlier, sw_stream later) {
+  return catch_status([&] { session(context).backend->order(earlier, later); });
+}
+
+void report(sw_context* context, const sw_record* record) {
+  kit::Reporter{context->step, context->ring}.report(*record);
+}
+
+}  // namespace
+
+const sw_host& host_table() {
+  static constexpr sw_host kTable = {.size = sizeof(sw_host),
+                                     .abi_version = SW_ABI_VERSION,
+                                     .option = option,
+                                     .allocate = allocate,
+                                     .label = label,
+                                     .random = random,
+                                     .plan = plan,
+                                     .side_stream = side_stream,
+                                     .find = find,
+                                     .named = named,
+                                     .parameter = parameter,
+                                     .hook = hook,
+                                     .provide = provide,
+                                     .claim = claim,
+                                     .slice = slice,
+                                     .schedule = schedule,
+                                     .parallel_for = parallel_for,
+                                     .order = order,
+                                     .report = report};
+  return kTable;
+}
+
+}  // namespace stepwell::detail

@@ -1,0 +1,99 @@
+#include "pipeline/parameters.hpp"
+
+#include <stepwell/options.hpp>
+
+namespace stepwell::detail {
+namespace {
+
+std::string gradient_name(const std::string& parameter) { return parameter + ".grad"; }
+
+// Kernels walk a weight and its gradient together as two flat arrays.
+void check_pair(const std::string& name, const Tensor& weight, const Tensor& gradient) {
+  require(is_float(weight.dtype()) && is_float(gradient.dtype()), "the parameter '", name, "' is ",
+          weight.dtype(), " with a ", gradient.dtype(),
+          " gradient; convert both to one of f64, f32, f16 and bf16");
+  require(weight.shape() == gradient.shape(), "the parameter '", name, "' is ", weight,
+          ", but its gradient is ", gradient);
+  require(weight.is_dense() && gradient.is_dense(), "the parameter '", name,
+          "' or its gradient has gaps or overlaps between its elements; make it contiguous");
+  require(weight.count() == 0 || weight.memory_order() == gradient.memory_order(),
+          "the parameter '", name,
+          "' and its gradient are in different memory orders; give them the same strides");
+}
+
+}  // namespace
+
+void Parameter::set_slices(std::vector<sw_slice> new_slices) {
+  const int64_t count = Tensor(*weight->tensor).count();
+  int64_t covered = 0;
+  for (const sw_slice& slice : new_slices) {
+    require(covered <= slice.begin && slice.begin <= slice.end && slice.end <= count &&
+                slice.begin % SW_BLOCK == 0 && (slice.end % SW_BLOCK == 0 || slice.end == count),
+            "the slices of '", weight->name, "' must be in order, and cut at multiples of ",
+            SW_BLOCK);
+    covered = slice.end;
+  }
+  own_slices = std::move(new_slices);
+  slices = own_slices.data();
+  slice_count = static_cast<int32_t>(own_slices.size());
+}
+
+void Parameter::claim(const std::string& hook, double largest) {
+  require(optimizer.empty(), "the parameter '", weight->name, "' is claimed by both '", optimizer,
+          "' and '", hook, "'; divide the parameters with 'params' and 'exclude'");
+  optimizer = hook;
+  largest_gradient = largest;
+}
+
+void Parameters::add(const std::string& name, const Tensor& weight, const Tensor& gradient) {
+  check_pair(name, weight, gradient);
+  const Named& named = tensors_.add(name, weight, SW_ROLE_WEIGHT | SW_ROLE_SAVED, Named::kCaller);
+  const Named& grad = tensors_.add(gradient_name(name), gradient, SW_ROLE_GRADIENT, Named::kCaller);
+  if (matches_any(frozen_, name.c_str())) return;
+  trained_.push_back({{sizeof(sw_parameter), &named.abi, &grad.abi, INFINITY, nullptr, 0}, {}, {}});
+  trained_.back().set_slices({{0, weight.count()}});
+}
+
+void Parameters::set_gradient(const std::string& name, const std::optional<Tensor>& gradient,
+                              Stream stream) {
+  const Named& weight = tensors_.get(name);
+  require(weight.has(SW_ROLE_WEIGHT), "'", name, "' is not a parameter");
+  const Named& named = tensors_.get(gradient_name(name));
+  if (gradient) {
+    check_pair(name, weight.tensor, *gradient);
+    require(gradient->dtype() == named.tensor.dtype(), "the gradient of '", name, "' must stay ",
+            named.tensor.dtype(), ", not become ", gradient->dtype());
+  }
+  tensors_.rebind(named, gradient, stream);
+}
+
+void Parameters::check_layout() const {
+  for (const std::string& pattern : frozen_) {
+    const auto hit = [&](const Named& named) {
+      return named.has(SW_ROLE_WEIGHT) && matches(pattern, named.abi.name);
+    };
+    require(std::ranges::any_of(tensors_.all(), hit), "the pattern '", pattern,
+            "' in 'frozen' matches no parameter");
+  }
+  std::vector<const sw_named*> arrays;
+  for (const Parameter& parameter : trained_) {
+    if (Tensor(*parameter.weight->tensor).count() == 0) continue;
+    arrays.insert(arrays.end(), {parameter.weight, parameter.gradient});
+  }
+  std::ranges::stable_sort(arrays, {}, [](const sw_named* named) { return named->tensor->data; });
+  for (size_t i = 1; i < arrays.size(); ++i) {
+    const Tensor before(*arrays[i - 1]->tensor);
+    require(before.data<char>() + before.bytes() <= arrays[i]->tensor->data, "'",
+            arrays[i - 1]->name, "' and '", arrays[i]->name,
+            "' share memory; add a tied weight once, with its summed gradient");
+  }
+}
+
+void Parameters::check_claims() const {
+  for (const Parameter& parameter : trained_) {
+    require(!parameter.optimizer.empty(), "no optimizer claims the parameter '",
+            parameter.weight->name, "'; add it to one's 'params', or list it under 'frozen'");
+  }
+}
+
+}  // namespace stepwell::detail

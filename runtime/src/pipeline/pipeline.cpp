@@ -1,0 +1,153 @@
+#include "pipeline/pipeline.hpp"
+
+#include "session.hpp"
+#include "support/suggest.hpp"
+
+namespace stepwell::detail {
+namespace {
+
+bool is_always_on(const sw_hook& hook) { return (hook.schema->traits & SW_ALWAYS_ON) != 0; }
+bool is_live(const OptionValues::Entry& entry) {
+  return (entry.option.flags & SW_OPTION_LIVE) != 0;
+}
+
+Node identity(const std::string& type, const std::string& name) {
+  Node entry;
+  entry.put("type", Node::of(Node::Kind::scalar, {}, type));
+  entry.put("name", Node::of(Node::Kind::scalar, {}, name));
+  return entry;
+}
+
+}  // namespace
+
+Pipeline::Pipeline(Session& session) : session_(session) {
+  for (Node& entry : session.document.hooks()) add(std::move(entry));
+  for (const auto& [type, entry] : session.factory.hooks()) {
+    if (!is_always_on(*entry.definition)) continue;
+    const auto listed = std::ranges::count(hooks_, entry.definition, &Hook::definition);
+    require(listed <= 1, "only one '", type, "' hook can be listed");
+    if (listed == 0) add(identity(type, type));
+  }
+  std::ranges::stable_partition(hooks_,
+                                [](const Hook& hook) { return is_always_on(*hook.definition); });
+}
+
+void Pipeline::add(Node entry) {
+  const Node type = *entry.find("type");
+  const std::string name = entry.find("name")->text;
+  const sw_hook* definition = nullptr;
+  try {
+    definition = &session_.factory.hook(type.text);
+  } catch (const Error& error) {
+    refuse(type.place, ": ", error.what());
+  }
+  for (const Hook& other : hooks_) {
+    require(other.context->own_name != name, type.place, ": two hooks are named '", name,
+            "'; give one another 'name'");
+  }
+
+  std::erase_if(entry.children,
+                [](const Node& child) { return child.key == "type" || child.key == "name"; });
+  const std::string owner = concat("the hook '", name, "'");
+  auto context =
+      std::make_unique<Context>(session_, *definition->schema, name,
+                                OptionValues(options_of(*definition->schema), entry, owner,
+                                             session_.document.defaults_for(type.text)));
+  context->title = type.place.source ? concat(type.place, ": ", owner) : owner;
+  context->sequence = name;
+  mirror_options(*context);
+  hooks_.push_back({definition, std::move(context)});
+}
+
+// Kernel arguments freeze at capture, so kernels read their numbers from device memory.
+void Pipeline::mirror_options(Context& hook) {
+  std::vector<double> numbers;
+  auto entries = hook.options.entries();
+  const auto is_numeric = [](const OptionValues::Entry& entry) {
+    return entry.option.type < SW_STRING;
+  };
+  for (const auto& entry : entries) {
+    if (is_numeric(entry))
+      numbers.insert(numbers.end(), entry.numbers.begin(), entry.numbers.end());
+  }
+  auto* next = static_cast<double*>(hook.allocate(numbers.size() * sizeof(double), numbers.data()));
+  for (auto& entry : entries) {
+    if (!is_numeric(entry)) continue;
+    entry.abi.on_device = next;
+    if (is_live(entry)) {
+      session_.tensors.add(concat(hook.name, ".", entry.option.name),
+                           Tensor(next, DType::f64, {entry.abi.count}, session_.backend->device), 0,
+                           concat("the hook '", hook.name, "'"));
+    }
+    next += entry.abi.count;
+  }
+}
+
+Node Pipeline::resolved() const {
+  Node list = Node::of(Node::Kind::list);
+  for (const Hook& hook : hooks_) {
+    hook.context->options.write_into(
+        list.children.emplace_back(identity(hook.definition->schema->name, hook.context->name)));
+  }
+  return list;
+}
+
+void Pipeline::prepare() {
+  const auto run_pass = [&](Context::Phase phase, auto sw_hook::*pass) {
+    for (const Hook& hook : hooks_) {
+      Context& context = *hook.context;
+      if (hook.definition->*pass == nullptr) continue;
+      context.phase = phase;
+      context.attribute(
+          [&] { throw_status((hook.definition->*pass)(hook.definition->self, &context)); });
+      context.phase = Context::Phase::idle;
+    }
+  };
+  session_.parameters.check_layout();
+  run_pass(Context::Phase::declaring, &sw_hook::declare);
+  session_.parameters.check_claims();
+  session_.tensors.publish();
+  for (const Hook& hook : hooks_) {
+    hook.context->bindings = session_.tensors.bindings();
+    hook.context->statistics = session_.tensors.statistics();
+  }
+  run_pass(Context::Phase::planning, &sw_hook::plan);
+  if (stages_[SW_STAGE_COMMIT].empty())
+    fail("no hook commits steps; the built-in plugins are incomplete");
+  session_.state.commit();
+}
+
+void Pipeline::schedule(int32_t stage, const Context& hook, const sw_task& task) {
+  stages_.at(stage).emplace_back(&hook, task);
+}
+
+void Pipeline::run(int32_t first_stage, int32_t last_stage, Stream stream) const {
+  for (int32_t stage = first_stage; stage <= last_stage; ++stage) {
+    for (const auto& [hook, task] : stages_[stage]) hook->enqueue(task, stream);
+  }
+}
+
+void Pipeline::set_hyperparameter(const std::string& name, const std::vector<double>& values,
+                                  Stream stream) {
+  std::vector<std::string> names;
+  for (const Hook& hook : hooks_) {
+    for (const auto& entry : hook.context->options.entries()) {
+      if (!is_live(entry)) continue;
+      if (names.emplace_back(hook.context->own_name + "." + entry.option.name) != name) continue;
+      const auto fits = [&](double value) {
+        return is_in_range(entry.option, value) &&
+               (entry.option.type == SW_NUMBER || value == std::floor(value));
+      };
+      require(values.size() == entry.numbers.size() && std::ranges::all_of(values, fits), "'", name,
+              "' must be ", describe_type(entry.option));
+      require((entry.option.flags & SW_OPTION_ZERO_IS_OFF) == 0 || entry.numbers[0] != 0 ||
+                  values[0] == 0,
+              "'", name, "' is zero in the config, so it has no state and must stay zero");
+      return session_.backend->copy(session_.tensors.get(name).tensor.data(), values.data(),
+                                    values.size() * sizeof(double), stream);
+    }
+  }
+  refuse("'", name, "' is not a hyperparameter that can change in a run", suggest(name, names));
+}
+
+}  // namespace stepwell::detail

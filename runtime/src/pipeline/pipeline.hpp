@@ -1,0 +1,35 @@
+#pragma once
+
+#include "pipeline/context.hpp"
+
+namespace stepwell::detail {
+
+// The configured hooks, and the tasks that they scheduled in each stage.
+class Pipeline {
+ public:
+  struct Hook {
+    const sw_hook* definition;
+    std::unique_ptr<Context> context;
+  };
+
+  explicit Pipeline(Session& session);
+
+  const std::vector<Hook>& hooks() const { return hooks_; }
+  Node resolved() const;
+
+  void prepare();
+  void schedule(int32_t stage, const Context& hook, const sw_task& task);
+  void run(int32_t first_stage, int32_t last_stage, Stream stream) const;
+  void set_hyperparameter(const std::string& name, const std::vector<double>& values,
+                          Stream stream);
+
+ private:
+  void add(Node entry);
+  void mirror_options(Context& hook);
+
+  Session& session_;
+  std::vector<Hook> hooks_;
+  std::array<std::vector<std::pair<const Context*, sw_task>>, SW_STAGE_COUNT> stages_;
+};
+
+}  // namespace stepwell::detail

@@ -1,0 +1,97 @@
+#include "pipeline/tensor_table.hpp"
+
+#include "support/suggest.hpp"
+
+namespace stepwell::detail {
+
+Named& TensorTable::add(const std::string& name, const Tensor& tensor, uint32_t roles,
+                        const std::string& provider) {
+  require(!name.empty() && name.find('\0') == std::string::npos, "a tensor's name must be text");
+  if (const Named* other = find(name)) {
+    refuse("the tensor '", name, "' is provided twice: by ", other->provider, " and by ", provider);
+  }
+  const auto id = static_cast<int32_t>(named_.size());
+  Named& named = named_.emplace_back(Named{{}, name, provider, tensor});
+  named.abi = {sizeof(sw_named), named.name.c_str(), id, roles, &named.tensor.abi()};
+  by_name_[named.name] = &named;
+  return named;
+}
+
+Named& TensorTable::provide(const sw_declaration& declaration, const std::string& provider) {
+  const Named* weight = nullptr;
+  Shape shape;
+  Shape strides;
+  if (declaration.extent == SW_PLAIN) {
+    shape.assign(declaration.shape, declaration.shape + declaration.rank);
+  } else {
+    weight = &named_.at(declaration.parameter->weight->id);
+    if (declaration.extent == SW_PER_BLOCK) shape = {ceil_div(weight->tensor.count(), SW_BLOCK)};
+    if (declaration.extent == SW_PER_ELEMENT) {
+      shape = weight->tensor.shape();
+      strides = weight->tensor.strides();
+    }
+  }
+  const auto view = [&](void* data) {
+    return Tensor(data, DType{declaration.dtype}, shape, backend_.device, strides);
+  };
+  const size_t bytes = view(nullptr).bytes();
+  const bool staged = (declaration.roles & SW_ROLE_STAGED) != 0;
+  const Owned memory = staged ? nullptr : backend_.allocate(bytes);
+  Named& named = add(declaration.name, view(staged ? state_.stage(bytes) : memory.get()),
+                     declaration.roles, provider);
+  named.extent = declaration.extent;
+  named.weight = weight;
+  named.memory = memory;
+  if (declaration.initial != nullptr) {
+    named.initial.assign(static_cast<const char*>(declaration.initial), bytes);
+    reset(named);
+  }
+  return named;
+}
+
+uint64_t* TensorTable::random_counter(const std::string& sequence) {
+  const std::string name = concat(kRandomPrefix, sequence);
+  const Named* named = find(name);
+  if (named == nullptr) {
+    named = &provide({sizeof(sw_declaration), name.c_str(), SW_I64, SW_ROLE_SAVED | SW_ROLE_STAGED,
+                      SW_PLAIN, nullptr, nullptr, 0, nullptr},
+                     "the runtime");
+  }
+  require(named->has(SW_ROLE_STAGED), "the name '", name, "' is kept for a random sequence");
+  return named->tensor.data<uint64_t>();
+}
+
+const Named* TensorTable::find(const std::string& name) const {
+  const auto found = by_name_.find(name);
+  return found != by_name_.end() ? found->second : nullptr;
+}
+
+const Named& TensorTable::get(const std::string& name) const {
+  if (const Named* named = find(name)) return *named;
+  std::vector<std::string> names;
+  for (const Named& named : named_) names.push_back(named.name);
+  refuse("there is no tensor '", name, "'", suggest(name, names));
+}
+
+void TensorTable::reset(const Named& named) const {
+  if (named.initial.empty()) return backend_.zero_now(named.tensor.data(), named.tensor.bytes());
+  backend_.copy_now(named.tensor.data(), named.initial.data(), named.initial.size());
+}
+
+void TensorTable::publish() {
+  std::vector<sw_binding> bindings;
+  for (const Named& named : named_)
+    bindings.push_back({named.tensor.data(), named.abi.tensor->dtype});
+  published_ = bindings.size();
+  bindings_ = backend_.allocate(published_ * sizeof(sw_binding));
+  statistics_ = backend_.allocate(published_ * sizeof(Statistics));
+  backend_.copy_now(bindings_.get(), bindings.data(), published_ * sizeof(sw_binding));
+}
+
+void TensorTable::rebind(const Named& named, const std::optional<Tensor>& tensor, Stream stream) {
+  if (tensor) named_[named.abi.id].tensor = *tensor;
+  const sw_binding binding{tensor ? tensor->data() : nullptr, named.abi.tensor->dtype};
+  backend_.copy(bindings() + named.abi.id, &binding, sizeof binding, stream);
+}
+
+}  // namespace stepwell::detail

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <deque>
+#include <stepwell/statistics.hpp>
+#include <unordered_map>
+
+#include "pipeline/run_state.hpp"
+
+namespace stepwell::detail {
+
+struct Named {
+  static constexpr const char* kCaller = "the caller";
+
+  sw_named abi;
+  std::string name;
+  std::string provider;  // kCaller, or such as "the hook 'adamw'".
+  Tensor tensor;
+  int32_t extent = SW_PLAIN;
+  const Named* weight = nullptr;  // Whose state it is.
+  std::string initial = {};       // Its first bytes; empty for zeros.
+  Owned memory = {};
+
+  bool has(uint32_t role) const { return (abi.roles & role) != 0; }
+};
+
+// The one table through which hooks and the caller share tensors. An id is a position in it.
+class TensorTable {
+ public:
+  TensorTable(Backend& backend, RunState& state) : backend_(backend), state_(state) {}
+
+  Named& add(const std::string& name, const Tensor& tensor, uint32_t roles,
+             const std::string& provider);
+  Named& provide(const sw_declaration& declaration, const std::string& provider);
+  // The call counter of a named random sequence. It is made on first use.
+  uint64_t* random_counter(const std::string& sequence);
+  static constexpr std::string_view kRandomPrefix = "random/";
+
+  const Named* find(const std::string& name) const;
+  const Named& get(const std::string& name) const;
+  const std::deque<Named>& all() const { return named_; }
+  void reset(const Named& named) const;
+
+  // Gives each tensor so far a binding and a statistics record on the device.
+  void publish();
+  sw_binding* bindings() const { return static_cast<sw_binding*>(bindings_.get()); }
+  Statistics* statistics() const { return static_cast<Statistics*>(statistics_.get()); }
+  void clear_statistics() const {
+    backend_.zero_now(statistics(), published_ * sizeof(Statistics));
+  }
+  bool is_published(const Named& named) const {
+    return static_cast<size_t>(named.abi.id) < published_;
+  }
+  void rebind(const Named& named, const std::optional<Tensor>& tensor, Stream stream);
+
+ private:
+  Backend& backend_;
+  RunState& state_;
+  std::deque<Named> named_;
+  std::unordered_map<std::string_view, const Named*> by_name_;
+  Owned bindings_, statistics_;
+  size_t published_ = 0;
+};
+
+}  // namespace stepwell::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <stepwell/stepwell.hpp>
+
+#include "pipeline/tensor_table.hpp"
+
+namespace stepwell::detail {
+
+// The host's end of the report ring: it turns records into callbacks, log lines and errors.
+class Reports {
+ public:
+  Reports(Backend& backend, const TensorTable& tensors, int64_t capacity);
+
+  sw_ring* ring() const { return static_cast<sw_ring*>(ring_.get()); }
+  int32_t label(const std::string& text);
+
+  std::function<void(const StepRecord&)> on_step;
+  Status status;  // As of the last record delivered.
+  bool counts_steps = false;
+
+  // Delivers the records that have arrived. It never waits.
+  void drain();
+  // Reads from the device what dropped records would have said.
+  void refresh_status(const sw_step& step);
+  std::optional<sw_record> fault() const;
+  void clear_fault();
+  std::string describe(const sw_record& record) const;
+
+ private:
+  struct Header {
+    uint64_t read;
+    sw_record first_fault;
+  };
+
+  Header& header() const { return *static_cast<Header*>(header_.get()); }
+  void deliver(const sw_record& record);
+  void note_metric(std::string_view name, double value);
+
+  Backend& backend_;
+  const TensorTable& tensors_;
+  uint64_t capacity_;
+  Owned header_, records_, ring_;
+  std::vector<std::string> texts_;
+  std::unordered_map<std::string, int32_t> labels_;
+  StepRecord pending_;
+};
+
+}  // namespace stepwell::detail

@@ -1,0 +1,269 @@
+// The embedding interface: it checks each call, and hands it to a part of the session.
+#include "checkpoint/checkpoint.hpp"
+#include "checkpoint/safetensors.hpp"
+#include "session.hpp"
+
+namespace stepwell {
+namespace {
+
+using detail::DeviceScope;
+using detail::Session;
+using Phase = Session::Phase;
+
+void add_named(Session& session, const char* function, const std::string& name,
+               const Tensor& tensor, uint32_t roles) {
+  session.expect(Phase::adding, function);
+  session.check_reachable(tensor, concat("the tensor '", name, "'"));
+  session.tensors.add(name, tensor, roles, detail::Named::kCaller);
+}
+
+// A captured copy would read the host's value at each replay, long after it is gone.
+void refuse_in_capture(Session& session, const char* function, Stream stream) {
+  require(!session.backend->is_capturing(stream), function,
+          " cannot be captured; call it between replays");
+}
+
+void require_dense(const Tensor& tensor) {
+  require(tensor.is_dense(), "cannot copy ", tensor, ", which has gaps between its elements");
+}
+
+Status deliver(Session& session) {
+  const auto fault = session.reports.fault();  // First, so that all records before it have arrived.
+  session.reports.drain();
+  if (fault) throw Error(Error::Kind::fault, session.reports.describe(*fault));
+  return session.reports.status;
+}
+
+Status deliver_settled(Session& session) {
+  deliver(session);
+  session.reports.refresh_status(session.state.read());
+  return session.reports.status;
+}
+
+}  // namespace
+
+void Op::enqueue(Stream stream) const {
+  require(context_ != nullptr, "this op was not planned");
+  context_->enqueue(context_->tasks[0], stream);
+}
+
+void Graph::launch(Stream stream) const {
+  require(executable_ != nullptr, "this graph was not captured");
+  const DeviceScope scope(*session_->backend, "stepwell: launch");
+  executable_->launch(stream);
+}
+
+Runtime::Runtime(const Config& config) : session_(std::make_shared<Session>(*config.document_)) {}
+Runtime::Runtime(Runtime&&) noexcept = default;
+Runtime& Runtime::operator=(Runtime&&) noexcept = default;
+Runtime::~Runtime() = default;
+
+Device Runtime::device() const { return session_->backend->device; }
+const std::string& Runtime::device_description() const { return session_->backend->description; }
+uint64_t Runtime::seed() const { return session_->seed(); }
+std::string Runtime::describe_plugins() const { return session_->factory.to_json(); }
+
+std::string Runtime::resolved_config() const {
+  detail::Node root;
+  session_->settings.write_into(root);
+  root.put("hooks", session_->pipeline.resolved());
+  for (const detail::Node& section : session_->document.sections.children)
+    root.put(section.key, section);
+  return emit_yaml(root);
+}
+
+Tensor Runtime::allocate(DType dtype, const Shape& shape) {
+  const DeviceScope scope(*session_->backend, "stepwell: allocate");
+  const size_t bytes = Tensor(nullptr, dtype, shape, device()).bytes();
+  return {session_->resources.emplace_back(session_->backend->allocate(bytes)).get(), dtype, shape,
+          device()};
+}
+
+Stream Runtime::create_stream() {
+  const DeviceScope scope(*session_->backend, "stepwell: create_stream");
+  return session_->resources.emplace_back(session_->backend->create_stream()).get();
+}
+
+void Runtime::upload(const Tensor& to, const void* from) {
+  const DeviceScope scope(*session_->backend, "stepwell: upload");
+  require_dense(to);
+  session_->backend->synchronize();
+  session_->backend->copy_now(to.data(), from, to.bytes());
+}
+
+void Runtime::download(void* to, const Tensor& from) {
+  const DeviceScope scope(*session_->backend, "stepwell: download");
+  require_dense(from);
+  session_->backend->synchronize();
+  session_->backend->copy_now(to, from.data(), from.bytes());
+}
+
+void Runtime::copy(const Tensor& to, const Tensor& from, Stream stream) {
+  const DeviceScope scope(*session_->backend, "stepwell: copy");
+  require_dense(to);
+  require_dense(from);
+  require(to.dtype() == from.dtype() && to.shape() == from.shape() &&
+              to.memory_order() == from.memory_order(),
+          "cannot copy ", from, " to ", to, "; they need one dtype, shape and memory order");
+  session_->backend->copy(to.data(), from.data(), to.bytes(), stream);
+}
+
+void Runtime::add_parameter(const std::string& name, const Tensor& weight, const Tensor& gradient) {
+  session_->expect(Phase::adding, "add_parameter");
+  session_->check_reachable(weight, concat("the parameter '", name, "'"));
+  session_->check_reachable(gradient, concat("the gradient of '", name, "'"));
+  session_->parameters.add(name, weight, gradient);
+}
+
+void Runtime::add_tensor(const std::string& name, const Tensor& tensor) {
+  add_named(*session_, "add_tensor", name, tensor, SW_ROLE_VALUE);
+}
+
+void Runtime::add_table(const std::string& name, const Tensor& tensor) {
+  add_named(*session_, "add_table", name, tensor, 0);
+}
+
+void Runtime::add_state(const std::string& name, const Tensor& tensor) {
+  require(tensor.is_dense() && detail::safetensors_name(tensor.dtype()),
+          "a checkpoint cannot hold '", name,
+          "': it must have no gaps, and a dtype that safetensors has");
+  add_named(*session_, "add_state", name, tensor, SW_ROLE_SAVED);
+}
+
+void Runtime::add_metric(const std::string& name, const Tensor& scalar) {
+  require(scalar.count() == 1 && is_float(scalar.dtype()), "the metric '", name,
+          "' must be one floating-point value, not ", scalar);
+  add_named(*session_, "add_metric", name, scalar, SW_ROLE_VALUE | SW_ROLE_METRIC);
+}
+
+void Runtime::prepare() {
+  const DeviceScope scope(*session_->backend, "stepwell: prepare");
+  require(session_->phase == Phase::adding, "prepare() can be called only once");
+  session_->phase = Phase::failed;
+  session_->pipeline.prepare();
+  session_->phase = Phase::prepared;
+  session_->reports.counts_steps = true;
+}
+
+bool Runtime::has_tensor(const std::string& name) const {
+  return session_->tensors.find(name) != nullptr;
+}
+Tensor Runtime::tensor(const std::string& name) const { return session_->tensors.get(name).tensor; }
+
+void Runtime::begin_step(Stream stream) {
+  const DeviceScope scope(*session_->backend, "stepwell: begin_step");
+  session_->expect(Phase::prepared, "begin_step");
+  session_->pipeline.run(SW_STAGE_BATCH, SW_STAGE_BATCH, stream);
+}
+
+void Runtime::end_step(Stream stream) {
+  const DeviceScope scope(*session_->backend, "stepwell: end_step");
+  session_->expect(Phase::prepared, "end_step");
+  session_->pipeline.run(SW_STAGE_GRADIENTS, SW_STAGE_COMMIT, stream);
+}
+
+Graph Runtime::capture(std::function<void(Stream)> body) {
+  const DeviceScope scope(*session_->backend, "stepwell: capture");
+  Graph graph;
+  graph.session_ = session_;
+  graph.executable_ = session_->backend->capture(std::move(body));
+  return graph;
+}
+
+void Runtime::set_hyperparameter(const std::string& name, double value, Stream stream) {
+  set_hyperparameter(name, std::vector{value}, stream);
+}
+
+void Runtime::set_hyperparameter(const std::string& name, const std::vector<double>& values,
+                                 Stream stream) {
+  const DeviceScope scope(*session_->backend, "stepwell: set_hyperparameter");
+  refuse_in_capture(*session_, "set_hyperparameter", stream);
+  session_->pipeline.set_hyperparameter(name, values, stream);
+}
+
+void Runtime::set_gradient(const std::string& parameter, const std::optional<Tensor>& gradient,
+                           Stream stream) {
+  const DeviceScope scope(*session_->backend, "stepwell: set_gradient");
+  session_->expect(Phase::prepared, "set_gradient");
+  refuse_in_capture(*session_, "set_gradient", stream);
+  if (gradient) session_->check_reachable(*gradient, concat("the gradient of '", parameter, "'"));
+  session_->parameters.set_gradient(parameter, gradient, stream);
+}
+
+Status Runtime::poll() { return deliver(*session_); }
+
+Status Runtime::synchronize() {
+  const DeviceScope scope(*session_->backend, "stepwell: synchronize");
+  session_->backend->synchronize();
+  return deliver_settled(*session_);
+}
+
+Status Runtime::synchronize(Stream stream) {
+  const DeviceScope scope(*session_->backend, "stepwell: synchronize");
+  session_->backend->synchronize(stream);
+  return deliver_settled(*session_);
+}
+
+void Runtime::on_step(std::function<void(const StepRecord&)> callback) {
+  session_->reports.on_step = std::move(callback);
+}
+
+Statistics Runtime::statistics(const std::string& name) {
+  const DeviceScope scope(*session_->backend, "stepwell: statistics");
+  session_->expect(Phase::prepared, "statistics");
+  const detail::Named& named = session_->tensors.get(name);
+  if (!session_->tensors.is_published(named)) return {};
+  session_->backend->synchronize();
+  return session_->backend->read(session_->tensors.statistics() + named.abi.id);
+}
+
+void Runtime::clear_halt() {
+  const DeviceScope scope(*session_->backend, "stepwell: clear_halt");
+  session_->settle();
+  session_->require_undamaged("go on");
+  session_->state.roll_back();
+  session_->reports.clear_fault();
+}
+
+void Runtime::save(const std::filesystem::path& file, const Metadata& metadata) {
+  const DeviceScope scope(*session_->backend, "stepwell: save");
+  session_->expect(Phase::prepared, "save");
+  save_checkpoint(*session_, file, metadata);
+}
+
+Metadata Runtime::load(const std::filesystem::path& file) {
+  const DeviceScope scope(*session_->backend, "stepwell: load");
+  session_->expect(Phase::prepared, "load");
+  return load_checkpoint(*session_, file);
+}
+
+UnmatchedNames Runtime::load_weights(const std::filesystem::path& file) {
+  const DeviceScope scope(*session_->backend, "stepwell: load_weights");
+  session_->expect(Phase::prepared, "load_weights");
+  return detail::load_weights(*session_, file);
+}
+
+void Runtime::reset_state(const std::string& parameter_pattern) {
+  const DeviceScope scope(*session_->backend, "stepwell: reset_state");
+  session_->expect(Phase::prepared, "reset_state");
+  session_->backend->synchronize();
+  bool any = false;
+  for (const detail::Named& named : session_->tensors.all()) {
+    if (named.weight == nullptr || !matches(parameter_pattern, named.weight->abi.name)) continue;
+    any = true;
+    if (!named.has(SW_ROLE_MASTER)) session_->tensors.reset(named);
+  }
+  require(any, "reset_state: the pattern '", parameter_pattern,
+          "' matches no parameter that has state");
+}
+
+Op Runtime::plan(const std::string& op, const std::vector<Tensor>& inputs,
+                 const std::vector<Tensor>& outputs, const std::string& options) {
+  const DeviceScope scope(*session_->backend, "stepwell: plan");
+  Op planned;
+  planned.session_ = session_;
+  planned.context_ = detail::Context::plan_op(*session_, op, {inputs, outputs}, options, nullptr);
+  return planned;
+}
+
+}  // namespace stepwell

@@ -1,0 +1,57 @@
+#include "session.hpp"
+
+namespace stepwell::detail {
+namespace {
+
+std::unique_ptr<Backend> open_device(const OptionValues& settings) {
+  const std::string request = settings["device"].string();
+  try {
+    return make_backend(request);
+  } catch (const Error& error) {
+    throw Error(error.kind(), concat(settings.entry("device").place, ": cannot use the device '",
+                                     request, "': ", error.what()));
+  }
+}
+
+}  // namespace
+
+Session::Session(const Document& config)
+    : document(config),
+      settings(document.settings()),
+      threads(static_cast<int>(settings["threads"].integer())),
+      backend(open_device(settings)),
+      factory(host_table(), settings["plugins"].strings(), settings["prefer"].strings()),
+      constructing_(std::in_place, *backend, "stepwell: start"),
+      state(*backend),
+      tensors(*backend, state),
+      parameters(tensors, settings["frozen"].strings()),
+      reports(*backend, tensors, settings["ring_records"].integer()),
+      pipeline(*this) {
+  constructing_.reset();
+}
+
+void Session::check_reachable(const Tensor& tensor, const std::string& name) const {
+  require(tensor.data() != nullptr || tensor.count() == 0, name, " has a null address");
+  backend->check_reachable(tensor, name);
+}
+
+void Session::expect(Phase expected, const char* function) const {
+  require(phase != Phase::failed, function, ": prepare() failed; make a new runtime");
+  require(phase == expected, function, " must come ",
+          expected == Phase::adding ? "before" : "after", " prepare()");
+}
+
+void Session::require_undamaged(const char* action) const {
+  const auto fault = reports.fault();
+  if (!fault || fault->kind != SW_RECORD_DAMAGE) return;
+  throw Error(Error::Kind::fault,
+              concat("cannot ", action, " with damaged weights; load the last checkpoint. ",
+                     reports.describe(*fault)));
+}
+
+void Session::settle() {
+  backend->synchronize();
+  reports.drain();
+}
+
+}  // namespace stepwell::detail

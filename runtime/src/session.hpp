@@ -1,0 +1,45 @@
+#pragma once
+
+#include "config/document.hpp"
+#include "pipeline/parameters.hpp"
+#include "pipeline/pipeline.hpp"
+#include "registry/factory.hpp"
+#include "reports/reports.hpp"
+
+namespace stepwell::detail {
+
+// The parts of one runtime. Its ops and graphs share it, so they may outlive the Runtime.
+class Session {
+ public:
+  enum class Phase { adding, failed, prepared };
+
+  explicit Session(const Document& config);
+
+  uint64_t seed() const { return settings["seed"].integer(); }
+  void check_reachable(const Tensor& tensor, const std::string& name) const;
+  void expect(Phase expected, const char* function) const;
+  // Waits for the device, and delivers its records without throwing for a fault.
+  void settle();
+  void require_undamaged(const char* action) const;
+
+  const Document document;
+  const OptionValues settings;
+  const int threads;
+  const std::unique_ptr<Backend> backend;
+  const Factory factory;
+
+ private:
+  std::optional<DeviceScope> constructing_;
+
+ public:
+  RunState state;
+  TensorTable tensors;
+  Parameters parameters;
+  Reports reports;
+  std::vector<Owned> resources;
+  int64_t unnamed_sequences = 0;
+  Phase phase = Phase::adding;
+  Pipeline pipeline;
+};
+
+}  // namespace stepwell::detail

@@ -1,0 +1,143 @@
+#include <random>
+#include <thread>
+
+#include "apps/workspace.hpp"
+#include "support/harness.hpp"
+
+namespace test {
+namespace {
+
+ON_EACH_DEVICE(Train);
+
+MATCHER_P2(Exits, status, text, "") {
+  *result_listener << "status " << arg.status << ": " << arg.output;
+  return arg.status == status && arg.output.find(text) != std::string::npos;
+}
+
+void expect_same_run(const Workspace& space, const std::string& first, const std::string& second) {
+  for (const std::string file : {"/checkpoint.safetensors", "/metrics.jsonl"}) {
+    EXPECT_TRUE(space.read(first + file) == space.read(second + file)) << second << file;
+  }
+}
+
+// Waits until the run has printed something, or has ended.
+void await_output(const Workspace& space, pid_t process, const std::string& text) {
+  siginfo_t ended{};
+  while (space.read("output").find(text) == std::string::npos && ended.si_pid == 0) {
+    waitid(P_PID, process, &ended, WEXITED | WNOHANG | WNOWAIT);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+TEST_P(Train, LearnsAndWritesItsFolderWithTheSameBitsEagerOrReplayed) {
+  const Workspace space(GetParam());
+  ASSERT_THAT(space.train("replayed"), Exits(0, "step 200/200"));
+  const auto summary = space.summary("replayed");
+  EXPECT_GT(summary["test_accuracy"], 0.97);
+  EXPECT_EQ(summary["updates"], 200);
+  EXPECT_THAT(summary["device"].get<std::string>(), testing::StartsWith(GetParam()));
+  EXPECT_EQ(std::ranges::count(space.read("replayed/metrics.jsonl"), '\n'), 200);
+  EXPECT_THAT(space.read("replayed/checkpoint.safetensors"), HasSubstr("\"fc1.weight\""));
+
+  ASSERT_THAT(space.run({"train", "replayed/config.yaml", "--output", "eager", "--set",
+                         "train.graph=false", "--set", "threads=3"}),
+              Exits(0, ""));
+  expect_same_run(space, "replayed", "eager");
+  EXPECT_THAT(space.train("eager"), Exits(2, "--resume"));
+  expect_same_run(space, "replayed", "eager");
+}
+
+TEST_P(Train, AKilledRunResumesToTheSameBitsAndRows) {
+  const Workspace space(GetParam());
+  const Workspace::Arguments longer = {"--resume", "--set", "train.steps=3000", "--set",
+                                       "train.checkpoint_every=37"};
+  ASSERT_THAT(space.train("alone", longer), Exits(0, ""));
+  std::mt19937 random(1);
+  for (const int signal : {SIGKILL, SIGKILL, SIGTERM, SIGKILL, SIGINT, SIGKILL}) {
+    const pid_t process = space.start(Workspace::training("killed", longer));
+    await_output(space, process, " step");
+    std::this_thread::sleep_for(std::chrono::microseconds(random() % 30'000));
+    kill(process, signal);
+    const Outcome outcome = space.wait(process);
+    if (signal != SIGKILL && outcome.status != 0) {
+      EXPECT_THAT(outcome, Exits(1, "stopped and saved after step"));
+    }
+  }
+  ASSERT_THAT(space.train("killed", longer), Exits(0, "resuming from"));
+  expect_same_run(space, "alone", "killed");
+}
+
+TEST_P(Train, AFaultExitsWithThreeAndResumingMeetsItAgain) {
+  const Workspace space(GetParam());
+  const Workspace::Arguments overflowing = {"--set", "model.dtype=f16", "--set",
+                                            "hooks.adamw.lr=3000", "--resume"};
+  const Outcome first = space.train("run", overflowing);
+  ASSERT_THAT(first, Exits(3, "error: step 2: 'loss': not finite"));
+  EXPECT_THAT(space.train("run", overflowing),
+              Exits(3, first.output.substr(first.output.find("error:"))));
+  EXPECT_THAT(space.read("output"), HasSubstr("fault.safetensors after step 1"));
+  EXPECT_EQ(std::ranges::count(space.read("run/metrics.jsonl"), '\n'), 1);
+}
+
+DEVICE_SUITE(Cli, "cpu");
+
+TEST_P(Cli, StartsFromPretrainedWeightsOrAnotherRunsCheckpoint) {
+  const Workspace space(GetParam());
+  ASSERT_THAT(space.train("first"), Exits(0, ""));
+  EXPECT_THAT(space.train("tuned", {"--set", "model.init=first/checkpoint.safetensors", "--set",
+                                    "model.dtype=f32", "--set", "train.steps=1", "--set",
+                                    "hooks.adamw.lr=0"}),
+              Exits(0, "but not in the model: adamw/"));
+  EXPECT_GT(space.summary("tuned")["test_accuracy"], 0.97);
+  EXPECT_THAT(space.train("branch", {"--resume", "--from", "first/checkpoint.safetensors", "--set",
+                                     "train.steps=210"}),
+              Exits(0, "after step 200"));
+  EXPECT_THAT(space.read("branch/metrics.jsonl"), testing::StartsWith("{\"step\":201,"));
+}
+
+TEST_P(Cli, RowWeightsDecideWhatIsLearned) {
+  const Workspace space(GetParam());
+  Values weights(600);
+  weights[0] = 1;
+  space.write("weights.npy", npy("<f4", "600,", as_text(encode(weights, DType::f32))));
+  ASSERT_THAT(space.train("run", {"--set", "data.train.weights=weights.npy"}), Exits(0, ""));
+  EXPECT_LT(space.summary("run")["test_accuracy"], 0.6);
+}
+
+TEST_P(Cli, WithoutAnOutputEachRunGetsANewFolder) {
+  const Workspace space(GetParam());
+  for (int i = 0; i < 2; ++i)
+    ASSERT_THAT(space.run({"train", "configs/run.yaml"}), Exits(0, "runs/run-"));
+  EXPECT_EQ(std::distance(fs::directory_iterator(space / "runs"), {}), 2);
+}
+
+TEST_P(Cli, BadUsageAndInputExitWithTwo) {
+  const Workspace space(GetParam());
+  const auto validate = [&](const std::string& setting) {
+    return space.run({"validate", "configs/run.yaml", "--set", setting});
+  };
+  EXPECT_THAT(validate("seed=2"), Exits(0, "600 training rows of 6 features in 3 classes"));
+  EXPECT_THAT(validate("train.stpes=1"), Exits(2, "did you mean 'steps'?"));
+  EXPECT_THAT(validate("data.train.labels=none.npy"), Exits(2, "none.npy: No such file"));
+  EXPECT_THAT(validate("data.train.labels=test_y.npy"), Exits(2, "has 2500 rows"));
+  EXPECT_THAT(validate("hooks=[adamw]"), Exits(2, "nothing fills the batch"));
+  EXPECT_THAT(validate("seed"), Exits(2, "KEY=YAML"));
+  EXPECT_THAT(space.run({"train"}), Exits(2, "CONFIG"));
+  EXPECT_THAT(space.run({"train", "configs/run.yaml", "--resume"}),
+              Exits(2, "needs the run's folder"));
+  EXPECT_THAT(space.run({"bench", "nothing"}), Exits(2, "no case matches"));
+}
+
+TEST_P(Cli, ListsPluginsAndBenchmarksAsJson) {
+  const Workspace space(GetParam());
+  EXPECT_THAT(space.run({"plugins"}), Exits(0, "weight_decay = 0.01"));
+  const auto listed = nlohmann::json::parse(space.run({"plugins", "--json"}).output);
+  const auto gather =
+      std::ranges::find(listed["ops"], "gather_rows", [](const auto& op) { return op["name"]; });
+  EXPECT_EQ((*gather)["dtypes"]["cpu"].size(), SW_DTYPE_COUNT);
+  const std::string timed = space.run({"bench", "step/mlp", "--json", "--device", "cpu"}).output;
+  EXPECT_EQ(nlohmann::json::parse(timed.substr(timed.find('[')))[0]["case"], "step/mlp");
+}
+
+}  // namespace
+}  // namespace test

@@ -1,0 +1,120 @@
+// The runtime as a guest in the caller's own stream and capture.
+#include <cuda_runtime_api.h>
+
+#include <atomic>
+#include <numbers>
+#include <set>
+
+#include "support/harness.hpp"
+
+namespace test {
+namespace {
+
+#define ASSERT_CUDA(call) ASSERT_EQ(call, cudaSuccess)
+
+DEVICE_SUITE(CallersCapture, "cuda");
+
+// One step, captured in the strictest mode on a stream that the runtime has never seen.
+struct Replayer {
+  cudaStream_t stream = nullptr;
+  cudaGraphExec_t executable = nullptr;
+
+  void capture(Rig& run) {
+    cudaGraph_t graph = nullptr;
+    ASSERT_CUDA(cudaStreamCreate(&stream));
+    ASSERT_CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    run.begin_step(stream);
+    run.end_step(stream);
+    ASSERT_CUDA(cudaStreamEndCapture(stream, &graph));
+    ASSERT_CUDA(cudaGraphInstantiate(&executable, graph, 0));
+    ASSERT_CUDA(cudaGraphGetNodes(graph, nullptr, &nodes));
+    ASSERT_CUDA(cudaGraphDestroy(graph));
+  }
+  void launch() const { ASSERT_CUDA(cudaGraphLaunch(executable, stream)); }
+  ~Replayer() {
+    cudaGraphExecDestroy(executable);
+    cudaStreamDestroy(stream);
+  }
+
+  size_t nodes = 0;
+};
+
+TEST_P(CallersCapture, EachReplayHasFreshSamplesAndAMovingRate) {
+  constexpr int kSteps = 10;
+  for (const std::string mode : {"uniform", "weighted"}) {
+    Rig run = rig("hooks: [{type: sampler, batch_size: 64, mode: " + mode +
+                  "}, gather, check_numerics, {type: adamw, lr: 1, weight_decay: 0, schedule: "
+                  "{type: cosine, steps: 10}}]");
+    const Values table = normal(1000, 1, DType::f32);
+    run.add_table("data.x", run.make(DType::f32, {1000}, table));
+    run.add_table("row_weights", run.make(DType::f32, {1000}, Values(1000, 1)));
+    run.add("w", DType::f32, {0});
+    run.prepare();
+    run.write("w.grad", {1});
+    Replayer replayer;
+    replayer.capture(run);
+
+    std::set<Values> batches;
+    double weight = 0;
+    for (int step = 0; step < kSteps; ++step) {
+      replayer.launch();
+      EXPECT_EQ(run.synchronize(replayer.stream).steps, step + 1);
+      const Values rows = run.read("batch.indices");
+      batches.insert(rows);
+      EXPECT_EQ(run.read("batch.x")[5], table[rows[5]]);
+      // With a constant gradient, Adam moves a weight by the rate itself.
+      weight -= (1 + std::cos(std::numbers::pi * step / kSteps)) / 2;
+      EXPECT_NEAR(run.read("w")[0], weight, 1e-5);
+    }
+    EXPECT_EQ(batches.size(), kSteps);
+  }
+}
+
+TEST_P(CallersCapture, ANanStopsTheWeightsWithTheHostFarAhead) {
+  constexpr int kGoodSteps = 20;
+  constexpr int kCount = 5000;
+  const auto start = [] {
+    Rig run = rig("hooks: [check_numerics, {type: clip_grad_norm, max_norm: 1}, adamw]");
+    run.add("first", DType::bf16, normal(kCount, 1, DType::bf16));
+    run.add("w", DType::bf16, normal(kCount, 2, DType::bf16));
+    run.prepare();
+    run.write("first.grad", normal(kCount, 3));
+    run.write("w.grad", normal(kCount, 4));
+    return run;
+  };
+  Rig clean = start();
+  for (int i = 0; i < kGoodSteps; ++i) clean.step();
+
+  Rig run = start();
+  const Tensor planted = run.tensor("w.grad").rows(4321, 4322);
+  const Tensor nan = run.make(DType::bf16, {1}, {NAN});
+  const Tensor one = run.make(DType::bf16, {1}, {1});
+  Replayer replayer;
+  replayer.capture(run);
+  EXPECT_LE(replayer.nodes, 4);
+
+  // The device is held until the host has queued everything. Tools that make launches block opt
+  // out.
+  std::atomic<bool> queued = std::getenv("STEPWELL_TEST_BLOCKING_LAUNCHES") != nullptr;
+  const auto hold = [](void* flag) { static_cast<std::atomic<bool>*>(flag)->wait(false); };
+  ASSERT_CUDA(cudaLaunchHostFunc(replayer.stream, hold, &queued));
+  for (int i = 0; i < kGoodSteps; ++i) replayer.launch();
+  run.copy(planted, nan, replayer.stream);
+  replayer.launch();
+  run.copy(planted, one, replayer.stream);
+  for (int i = 0; i < 100; ++i) replayer.launch();
+  if (!queued) {
+    EXPECT_EQ(run.poll().steps, 0);
+  }
+  queued = true;
+  queued.notify_all();
+
+  EXPECT_THAT(fault_of([&] { run.synchronize(replayer.stream); }),
+              AllOf(HasSubstr("step 21: 'w.grad'"), HasSubstr("[4321]")));
+  for (const char* name : {"first", "w", "w/master", "adamw/w/exp_avg", "adamw/first/step"}) {
+    EXPECT_TRUE(run.bytes(name) == clean.bytes(name)) << name;
+  }
+}
+
+}  // namespace
+}  // namespace test
