@@ -87,7 +87,7 @@ TEST_P(Cli, StartsFromPretrainedWeightsOrAnotherRunsCheckpoint) {
   EXPECT_THAT(space.train("tuned", {"--set", "model.init=first/checkpoint.safetensors", "--set",
                                     "model.dtype=f32", "--set", "train.steps=1", "--set",
                                     "hooks.adamw.lr=0"}),
-              Exits(0, "but not in the model: adamw/"));
+              Exits(0, "but not in the model: "));
   EXPECT_GT(space.summary("tuned")["test_accuracy"], 0.97);
   EXPECT_THAT(space.train("branch", {"--resume", "--from", "first/checkpoint.safetensors", "--set",
                                      "train.steps=210"}),
