@@ -36,8 +36,8 @@ function(stepwell_add_plugin name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;FORMULAS")
   if(STEPWELL_WITH_CUDA)
     set_source_files_properties(${arg_FORMULAS} PROPERTIES LANGUAGE CUDA
-      # Within two units in the last place, and without the calls that would spill registers.
-      COMPILE_OPTIONS "--prec-div=false;--prec-sqrt=false")
+      # Division and roots become an instruction or two, and stay within two last places.
+      COMPILE_OPTIONS "--prec-div=false;--prec-sqrt=false;--ftz=true")
   else()
     list(FILTER arg_SOURCES EXCLUDE REGEX "\\.cu$")
   endif()

@@ -12,6 +12,8 @@ struct Metric {
   int32_t id;
   DType dtype;
   const void* data;
+
+  SW_INLINE double value() const { return read_float(data, dtype, 0); }
 };
 
 struct Commit {
@@ -29,24 +31,40 @@ struct Commit {
   const double* max_skips;
   Texts texts;
 
-  template <class Team>
-  SW_INLINE void run(Team team) const {
+  // It is bound by trips to memory, so each member starts its first loads together.
+  template <class Team, class Await>
+  SW_INLINE void run(Team team, Await await_update) const {
+    const int32_t rank = team.rank();
+    const int32_t first_weight = rank < weight_count ? weights[rank] : 0;
+    const Metric first_metric = rank < metric_count ? metrics[rank] : Metric{};
+    await_update();
+
     const sw_step step = *reporter.step;
+    const int64_t skips = step.skip != 0 ? *skips_in_a_row + 1 : 0;
+    const double first_value = rank < metric_count ? first_metric.value() : 0;
     int32_t damaged = weight_count;
-    for (int32_t i = team.rank(); i < weight_count; i += Team::kSize) {
-      if (statistics[weights[i]].nonfinite() != 0) damaged = lesser(damaged, i);
+    for (int32_t i = rank; i < weight_count; i += Team::kSize) {
+      if (statistics[i == rank ? first_weight : weights[i]].nonfinite() != 0)
+        damaged = lesser(damaged, i);
     }
     damaged = team.merge(damaged, Min{});
-    const Outcome outcome = team.broadcast(team.rank() == 0 ? settle(step, damaged) : Outcome{});
+    const Outcome outcome = team.broadcast(rank == 0 ? settle(step, skips, damaged) : Outcome{});
     if (!outcome.counts) return;
 
-    for (int32_t i = team.rank(); i < step.staged_words; i += Team::kSize) {
+    // The metrics, and after them the record that closes the step.
+    for (int32_t i = rank; i <= metric_count && outcome.position != Reporter::kFull;
+         i += Team::kSize) {
+      sw_record record = message(i < metric_count ? SW_RECORD_METRIC : SW_RECORD_STEP, 0,
+                                 updates_after(step), step.skip);
+      record.step = step.steps + 1;
+      if (i < metric_count) {
+        record.tensor = i == rank ? first_metric.id : metrics[i].id;
+        record.value = i == rank ? first_value : metrics[i].value();
+      }
+      reporter.write(outcome.position + i, record);
+    }
+    for (int32_t i = rank; i < step.staged_words; i += Team::kSize)
       step.committed[i] = step.staged[i];
-    }
-    if (outcome.position == Reporter::kFull) return;
-    for (int32_t i = team.rank(); i <= metric_count; i += Team::kSize) {
-      reporter.write(outcome.position + i, record(i, step));
-    }
   }
 
  private:
@@ -55,8 +73,7 @@ struct Commit {
     uint64_t position;
   };
 
-  SW_INLINE Outcome settle(const sw_step& step, int32_t damaged) const {
-    const int64_t skips = step.skip != 0 ? *skips_in_a_row + 1 : 0;
+  SW_INLINE Outcome settle(const sw_step& step, int64_t skips, int32_t damaged) const {
     if (step.halt != 0) {
       // The fault is already on record.
     } else if (damaged < weight_count) {
@@ -80,18 +97,6 @@ struct Commit {
 
   SW_INLINE static int64_t updates_after(const sw_step& step) {
     return step.updates + (step.skip != 0 ? 0 : 1);
-  }
-
-  // The metrics, and after them the record that closes the step.
-  SW_INLINE sw_record record(int32_t index, const sw_step& step) const {
-    sw_record record = message(SW_RECORD_STEP, 0, updates_after(step), step.skip);
-    record.step = step.steps + 1;
-    if (index < metric_count) {
-      record.kind = SW_RECORD_METRIC;
-      record.tensor = metrics[index].id;
-      record.value = read_float(metrics[index].data, metrics[index].dtype, 0);
-    }
-    return record;
   }
 };
 

@@ -13,7 +13,7 @@ namespace stepwell::numerics {
 struct Watch {
   int32_t id;
   bool is_gradient, is_checked;
-  double largest_gradient;
+  double strain_per_unit;  // One over the largest gradient that its optimizer can take.
 };
 
 // All that the verdict depends on. The integers are positions in the list of watches.
@@ -30,7 +30,7 @@ struct Evidence {
     const int32_t bad = statistics.nonfinite() != 0 ? position : kNone;
     if (!watch.is_gradient) return {0, 0, kNone, bad, kNone, kNone};
     return {statistics.sum_of_squares(),
-            statistics.largest_magnitude() / watch.largest_gradient,
+            statistics.largest_magnitude() * watch.strain_per_unit,
             position,
             kNone,
             bad,
@@ -64,26 +64,40 @@ struct Decision {
   SpikeFilter spikes;
   Texts texts;
 
-  template <class Team>
-  SW_INLINE void run(Team team) const {
+  template <class Team, class Await>
+  SW_INLINE void run(Team team, Await await_scan) const {
+    // The scan writes none of these, so they are read while it runs, if there is one.
+    if (watch_count == 0) await_scan();
+    const Watch first = team.rank() < watch_count ? watches[team.rank()] : Watch{};
+    const Limits limits{1.0 / *loss_scale.scale, max_norm != nullptr ? *max_norm : INFINITY,
+                        clip_value != nullptr ? *clip_value : INFINITY};
+    await_scan();
+
+    const bool faulted = reporter.step->faulted != 0;
     Evidence evidence = Evidence::none();
     for (int32_t i = team.rank(); i < watch_count; i += Team::kSize) {
-      evidence = evidence + Evidence::of(i, watches[i], statistics[watches[i].id]);
+      const Watch watch = i < Team::kSize ? first : watches[i];
+      evidence = evidence + Evidence::of(i, watch, statistics[watch.id]);
     }
     evidence = team.merge(evidence);
-    if (team.rank() == 0) decide(evidence);
+    if (team.rank() != 0) return;
+    if (faulted) {
+      reporter.step->halt = 1;
+    } else {
+      decide(evidence, limits);
+    }
   }
 
  private:
   static constexpr double kClipEpsilon = 1e-6;  // As torch.nn.utils.clip_grad_norm_.
 
-  SW_INLINE void decide(const Evidence& evidence) const {
-    sw_step& step = *reporter.step;
-    const double unscale = 1.0 / *loss_scale.scale;
-    const double norm_limit = max_norm != nullptr ? *max_norm : INFINITY;
-    const double clamp = clip_value != nullptr ? *clip_value : INFINITY;
-    if (step.halt != 0) return;
+  struct Limits {
+    double unscale, norm, clamp;
+  };
 
+  SW_INLINE void decide(const Evidence& evidence, const Limits& limits) const {
+    sw_step& step = *reporter.step;
+    const auto [unscale, norm_limit, clamp] = limits;
     const bool overflow = evidence.bad_gradient != Evidence::kNone;
     const double norm = std::sqrt(evidence.squares) * unscale;
     const double multiplier = unscale * lesser(1.0, norm_limit / (norm + kClipEpsilon));
@@ -102,9 +116,9 @@ struct Decision {
     } else if (overflow) {
       skip(texts.skipped_nonfinite, evidence.bad_gradient);
     } else if (norm == INFINITY || (evidence.strain * multiplier > 1 &&
-                                    clamp > watches[evidence.most_strained].largest_gradient)) {
+                                    clamp * watches[evidence.most_strained].strain_per_unit > 1)) {
       skip(texts.skipped_too_large, evidence.most_strained,
-           watches[evidence.most_strained].largest_gradient);
+           1 / watches[evidence.most_strained].strain_per_unit);
     } else if (spikes.is_spike(norm)) {
       skip(texts.skipped_spike, Evidence::kNone, norm);
     }

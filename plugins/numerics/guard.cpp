@@ -12,7 +12,7 @@ Task plan_job(const Context& context, const Job& job) {
   if constexpr (kWithCuda) {
     if (context.on_cuda()) return plan_on_cuda(job);
   }
-  return [job](Stream) { job.run(SoloTeam{}); };
+  return [job](Stream) { job.run(SoloTeam{}, [] {}); };
 }
 
 const double* setting(const HookContext& guard, const char* hook_type, const char* option) {
@@ -31,35 +31,41 @@ std::vector<const sw_named*> checked_tensors(const HookContext& guard) {
   return check->select(tensors, "tensors", [](const sw_named* named) { return named->name; });
 }
 
-// Schedules the scan, and returns what it covers in the order of execution: values as they were
-// added, then gradients from the last parameter to the first.
-std::vector<Watch> plan_watches(const HookContext& guard) {
+struct Watched {
   std::vector<Watch> watches;
   std::vector<ChunkItem> items;
+};
+
+// What the scan covers. The watches are in the order of execution: values as they were added, then
+// gradients from the last parameter to the first.
+Watched find_watched(const HookContext& guard) {
+  Watched watched;
+  auto& [watches, items] = watched;
   std::unordered_set<const sw_named*> checked;
   for (const sw_named* named : checked_tensors(guard)) {
     checked.insert(named);
-    if ((named->roles & SW_ROLE_VALUE) == 0) continue;
     const Tensor tensor = tensor_of(named);
+    if ((named->roles & SW_ROLE_VALUE) == 0 || tensor.count() == 0) continue;
     require(tensor.is_dense(), "cannot check '", named->name,
             "', which has gaps between its elements; exclude it in check_numerics");
     watches.push_back({named->id, false, true, 0});
     items.push_back({named->id, {{0, tensor.count()}}});
   }
-  const auto parameters = guard.parameters();
-  for (const sw_parameter* parameter : parameters) {
-    items.push_back(chunk_item(parameter->gradient->id, parameter));
+  const auto values = std::ssize(watches);
+  for (const sw_parameter* parameter : guard.parameters()) {
+    const sw_named* gradient = parameter->gradient;
+    if (tensor_of(gradient).count() == 0) continue;
+    watches.push_back(
+        {gradient->id, true, checked.contains(gradient), 1 / parameter->largest_gradient});
+    items.push_back(chunk_item(gradient->id, parameter));
   }
-  for (auto at = parameters.rbegin(); at != parameters.rend(); ++at) {
-    const sw_named* gradient = (*at)->gradient;
-    watches.push_back({gradient->id, true, checked.contains(gradient), (*at)->largest_gradient});
-  }
-  guard.schedule(Stage::decide, plan_scan(guard, items, guard.bindings(), guard.statistics()));
-  return watches;
+  std::reverse(watches.begin() + values, watches.end());
+  return watched;
 }
 
 void plan_decision(const HookContext& guard) {
-  const auto watches = guard.option("scan").flag() ? plan_watches(guard) : std::vector<Watch>{};
+  const auto [watches, items] = guard.option("scan").flag() ? find_watched(guard) : Watched{};
+  guard.schedule(Stage::decide, plan_scan(guard, items, guard.bindings(), guard.statistics()));
   const auto check = guard.hook("check_numerics");
   const Decision decision{
       guard.reporter(),

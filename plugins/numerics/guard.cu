@@ -7,9 +7,9 @@ namespace {
 
 // Bound by latency: one block, and no more warps than a long list of tensors needs.
 template <class Job, int kThreads>
-__global__ void __launch_bounds__(kThreads) team_kernel(Job job) {
-  await_previous_kernel();
-  job.run(BlockTeam<kThreads>{});
+__global__ void __launch_bounds__(kThreads, 1) team_kernel(Job job) {
+  using Team = std::conditional_t<kThreads == kWarp, WarpTeam, BlockTeam<kThreads>>;
+  job.run(Team{}, [] { await_previous_kernel(); });
 }
 
 template <class Job>

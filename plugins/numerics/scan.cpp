@@ -6,7 +6,7 @@
 namespace stepwell::numerics {
 namespace {
 
-constexpr ChunkSizes kScanChunkSizes{4096, 65536};
+constexpr ChunkSizes kScanChunkSizes{8192, 65536};
 
 Statistics scan_chunk(const sw_binding& tensor, const Chunk& chunk) {
   if (tensor.data == nullptr) return {};
@@ -29,7 +29,10 @@ Statistics scan_chunk(const sw_binding& tensor, const Chunk& chunk) {
 
 Task plan_scan(const Context& context, const std::vector<ChunkItem>& items,
                const sw_binding* tensors, Statistics* statistics) {
-  const Scan scan{tensors, statistics, {context, make_chunks(context, items, kScanChunkSizes)}};
+  auto chunks = make_chunks(context, items, kScanChunkSizes);
+  // Backwards, so that the update finds its first gradients still in the L2 cache.
+  if (context.on_cuda()) chunks = reversed(std::move(chunks));
+  const Scan scan{tensors, statistics, {context, chunks}};
   if constexpr (kWithCuda) {
     if (context.on_cuda()) return plan_scan_on_cuda(scan);
   }

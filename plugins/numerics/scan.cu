@@ -45,11 +45,9 @@ __device__ Statistics scan_chunk(const sw_binding& tensor, const Chunk& chunk) {
   return finish_chunk(tally, tensor, chunk);
 }
 
-// Bound by memory. It runs from the last chunk to the first, so that the update, which runs the
-// other way, finds its first gradients still in the L2 cache.
+// Bound by memory. A block takes one chunk.
 __global__ void __launch_bounds__(kChunkThreads, kBlocksPerMultiprocessor) scan_kernel(Scan scan) {
-  const int index = gridDim.x - 1 - blockIdx.x;
-  const Chunk chunk = scan.table.chunks[index];
+  const Chunk chunk = scan.table.chunks[blockIdx.x];
   const sw_binding tensor = scan.tensors[chunk.item];
   await_previous_kernel();
   Statistics partial{};
@@ -57,7 +55,7 @@ __global__ void __launch_bounds__(kChunkThreads, kBlocksPerMultiprocessor) scan_
     partial = visit_float(DType{tensor.dtype},
                           [&]<class Stored>(Stored) { return scan_chunk<Stored>(tensor, chunk); });
   }
-  hand_in(scan.table, index, chunk, partial,
+  hand_in(scan.table, chunk, partial,
           [&](const Statistics& total) { scan.statistics[chunk.item] = total; });
 }
 

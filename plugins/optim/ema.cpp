@@ -17,7 +17,7 @@ void declare(const HookContext& hook) {
 }
 
 Task plan_on_cpu(const Context& hook, const EmaArguments& arguments,
-                 const ChunkTable<int32_t>& table) {
+                 const ChunkTable<int64_t>& table) {
   return [=](Stream) {
     if (!arguments.is_due()) return;
     const auto each = [&](const Chunk& chunk) {
@@ -29,7 +29,7 @@ Task plan_on_cpu(const Context& hook, const EmaArguments& arguments,
       return 0;
     };
     table.reduce_on_cpu(hook, each,
-                        [&](int32_t item, int) { ++*arguments.averages[item].updates; });
+                        [&](int32_t item, int64_t) { ++*arguments.averages[item].updates; });
   };
 }
 
@@ -45,7 +45,7 @@ void plan(const HookContext& hook) {
   }
   const EmaArguments arguments{hook.step(), hook.option("decay").on_device(),
                                hook.upload(averages)};
-  const ChunkTable<int32_t> table(hook, make_chunks(hook, items, kUpdateChunkSizes));
+  const ChunkTable<int64_t> table(hook, make_chunks(hook, items, kLightChunks));
   if constexpr (kWithCuda) {
     if (hook.on_cuda()) return hook.schedule(Stage::after, plan_ema_on_cuda(arguments, table));
   }

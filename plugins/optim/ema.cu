@@ -7,7 +7,7 @@ namespace {
 
 // Bound by memory; a block takes one chunk.
 __global__ void __launch_bounds__(kChunkThreads)
-    ema_kernel(EmaArguments arguments, ChunkTable<int32_t> table) {
+    ema_kernel(EmaArguments arguments, ChunkTable<int64_t> table) {
   const Chunk chunk = table.chunks[blockIdx.x];
   const Average average = arguments.averages[chunk.item];
   await_previous_kernel();
@@ -16,14 +16,12 @@ __global__ void __launch_bounds__(kChunkThreads)
   for_each_packet<4>(chunk, 0, are_vector_aligned(average.weights),
                      [&](const auto& packet) { blend(packet, average, decay); });
   __syncthreads();  // Every thread has read the count.
-  if (is_last_to_arrive(table.arrivals + chunk.first_sibling, chunk.siblings) && threadIdx.x == 0) {
-    ++*average.updates;
-  }
+  hand_in(table, chunk, int64_t{0}, [&](int64_t) { ++*average.updates; });
 }
 
 }  // namespace
 
-Task plan_ema_on_cuda(const EmaArguments& arguments, const ChunkTable<int32_t>& table) {
+Task plan_ema_on_cuda(const EmaArguments& arguments, const ChunkTable<int64_t>& table) {
   return launcher(ema_kernel, table.count, kChunkThreads, arguments, table);
 }
 

@@ -43,6 +43,6 @@ SW_INLINE void blend(const Packet& packet, const Average& average, double decay)
   blend<float>(packet, average, decay, *average.updates == 0);
 }
 
-Task plan_ema_on_cuda(const EmaArguments& arguments, const ChunkTable<int32_t>& table);
+Task plan_ema_on_cuda(const EmaArguments& arguments, const ChunkTable<int64_t>& table);
 
 }  // namespace stepwell::optim

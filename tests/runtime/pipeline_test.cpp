@@ -28,7 +28,7 @@ TEST_P(HostHooks, OneInPlainCCanSkipAStep) {
   run.prepare();
   for (int i = 0; i < 5; ++i) run.step({1});
   EXPECT_EQ(run.read("w")[0], -3);
-  EXPECT_THAT(log, HasSubstr("step 4: skip_even: an even step"));
+  EXPECT_THAT(log, HasSubstr("step 4: an even step"));
 }
 
 ON_EACH_DEVICE(Pipeline);

@@ -125,8 +125,11 @@ typedef struct sw_step {
   double multiplier; /* The update uses each gradient times this, */
   double clamp;      /* held within plus and minus this. */
   int32_t skip;      /* This step updates nothing. */
-  int32_t halt;      /* A fault was found: no weight changes from here on. */
-  int32_t halted;    /* The step with the fault has ended: no state changes from here on. */
+  /* A fault moves through these three. An op may run beside a step and set the first at any time,
+   * so kernels that write weights obey only the second, which is set between them. */
+  int32_t faulted; /* It is on record. */
+  int32_t halt;    /* No weight changes from here on. */
+  int32_t halted;  /* Its step has ended: no state changes from here on. */
   int32_t staged_words;
   uint64_t* staged;    /* The memory of all staged tensors, */
   uint64_t* committed; /* and its copy from the end of the last good step. */
@@ -141,7 +144,7 @@ enum {
 };
 
 typedef struct sw_record {
-  uint32_t sequence; /* Written last: the record's position in the ring, plus one. */
+  uint32_t seal; /* Shows that all of it has arrived: see stepwell/record.hpp. */
   int32_t kind;
   int32_t text;   /* From sw_host.label. */
   int32_t tensor; /* An id, or -1. */
@@ -151,12 +154,16 @@ typedef struct sw_record {
   sw_statistics statistics;
 } sw_record;
 
-/* Kernels append; the host drains without synchronising. The pointers are to mapped host memory. */
-typedef struct sw_ring {
+typedef struct sw_ring_counts {
   uint64_t written, dropped;
-  uint64_t known_read; /* A copy of *read, refreshed only when the ring looks full. */
-  uint64_t capacity;   /* A power of two. */
-  uint64_t* read;
+  uint64_t known_read; /* A copy of *sw_ring.read, refreshed only when the ring looks full. */
+} sw_ring_counts;
+
+/* Kernels append; the host drains without synchronising. It is passed by value. */
+typedef struct sw_ring {
+  sw_ring_counts* counts;
+  uint64_t capacity; /* A power of two. */
+  uint64_t* read;    /* This and the rest are in mapped host memory. */
   sw_record* records;
   sw_record* first_fault; /* Has a slot of its own, so that it is never dropped. */
 } sw_ring;
@@ -174,7 +181,7 @@ enum { SW_SCALAR = 0, SW_LIST = -1 };
 enum {
   SW_OPTION_ABOVE_MIN = 1 << 0,  /* `min` itself is out of range. */
   SW_OPTION_BELOW_MAX = 1 << 1,  /* `max` itself is out of range. */
-  SW_OPTION_LIVE = 1 << 2,       /* Kernels read it on the device, so it can change in a run, */
+  SW_OPTION_LIVE = 1 << 2,       /* Can change in a run (on the device, only before `decide`), */
   SW_OPTION_ZERO_IS_OFF = 1 << 3 /* unless it starts at zero, which allocates no state for it. */
 };
 
@@ -226,8 +233,9 @@ typedef struct sw_context {
   const char* name;
   int32_t device; /* SW_CPU or SW_CUDA. The GPU is current during every call. */
   int32_t multiprocessors;
+  int32_t is_hook; /* Then a fault that it reports halts the step at once. */
   sw_step* step;
-  sw_ring* ring;
+  sw_ring ring;
   /* By tensor id, in device memory. Set for hooks, once all have declared. */
   const sw_binding* bindings;
   sw_statistics* statistics;
@@ -310,7 +318,7 @@ typedef struct sw_host {
                        void* self);
   /* Work put on `later` from now on waits for what is on `earlier` now. */
   sw_status (*order)(sw_context*, sw_stream earlier, sw_stream later);
-  /* Publishes a record from CPU code; the runtime fills in its sequence and step. */
+  /* Publishes a record from CPU code; the runtime fills in its seal and step. */
   void (*report)(sw_context*, const sw_record*);
 } sw_host;
 

@@ -35,12 +35,18 @@ struct Option : sw_option {
     return of(SW_PATH, name, fallback, help);
   }
   static constexpr Option choice(Text name, Text fallback, Text choices, Text help) {
-    return of(SW_CHOICE, name, fallback, help).with(&Option::choices, choices);
+    return of(SW_CHOICE, name, fallback, help).edited([=](Option& o) { o.choices = choices; });
   }
 
-  constexpr Option list(int32_t items = SW_LIST) const { return with(&Option::length, items); }
-  constexpr Option at_least(double bound) const { return with(&Option::min, bound); }
-  constexpr Option at_most(double bound) const { return with(&Option::max, bound); }
+  constexpr Option list(int32_t items = SW_LIST) const {
+    return edited([=](Option& o) { o.length = items; });
+  }
+  constexpr Option at_least(double bound) const {
+    return edited([=](Option& o) { o.min = bound; });
+  }
+  constexpr Option at_most(double bound) const {
+    return edited([=](Option& o) { o.max = bound; });
+  }
   constexpr Option above(double bound) const { return at_least(bound).marked(SW_OPTION_ABOVE_MIN); }
   constexpr Option below(double bound) const { return at_most(bound).marked(SW_OPTION_BELOW_MAX); }
   constexpr Option live() const { return marked(SW_OPTION_LIVE); }
@@ -51,13 +57,15 @@ struct Option : sw_option {
     constexpr double kAny = std::numeric_limits<double>::infinity();
     return {{sizeof(sw_option), name, help, fallback, type, SW_SCALAR, 0, -kAny, kAny, nullptr}};
   }
-  template <class T>
-  constexpr Option with(T sw_option::*field, T value) const {
-    Option changed = *this;
-    changed.*field = value;
-    return changed;
+  template <class Edit>
+  constexpr Option edited(Edit edit) const {
+    Option copy = *this;
+    edit(copy);
+    return copy;
   }
-  constexpr Option marked(uint32_t flag) const { return with(&Option::flags, flags | flag); }
+  constexpr Option marked(uint32_t flag) const {
+    return edited([=](Option& o) { o.flags |= flag; });
+  }
 };
 
 // A view of an option's validated value.

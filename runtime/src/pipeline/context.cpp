@@ -12,6 +12,7 @@ Context::Context(Session& session, const sw_schema& schema, std::string name, Op
                  nullptr,
                  static_cast<int32_t>(session.backend->device.kind),
                  session.backend->multiprocessors,
+                 0,
                  session.state.on_device(),
                  session.reports.ring(),
                  nullptr,

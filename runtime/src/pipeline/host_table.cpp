@@ -30,7 +30,7 @@ sw_status allocate(sw_context* context, size_t bytes, const void* initial, void*
 }
 
 sw_status label(sw_context* context, const char* text, int32_t* id) {
-  const bool is_op = self(context).phase == Context::Phase::idle;
+  const bool is_op = context->is_hook == 0;
   return catch_status([&] {
     *id = session(context).reports.label(is_op ? concat(context->name, ": ", text) : text);
   });
@@ -122,7 +122,7 @@ sw_status order(sw_context* context, sw_stream earlier, sw_stream later) {
 }
 
 void report(sw_context* context, const sw_record* record) {
-  kit::Reporter{context->step, context->ring}.report(*record);
+  kit::Reporter{context->step, context->ring, context->is_hook != 0}.report(*record);
 }
 
 }  // namespace

@@ -55,6 +55,7 @@ void Pipeline::add(Node entry) {
                                              session_.document.defaults_for(type.text)));
   context->title = type.place.source ? concat(type.place, ": ", owner) : owner;
   context->sequence = name;
+  context->is_hook = 1;
   mirror_options(*context);
   hooks_.push_back({definition, std::move(context)});
 }

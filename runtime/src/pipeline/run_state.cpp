@@ -29,7 +29,7 @@ void* RunState::last_good(void* staged) const {
 void RunState::restart(int64_t steps, int64_t updates) {
   commit();
   backend_.write(on_device(),
-                 sw_step{steps, updates, 1, INFINITY, 0, 0, 0, used_, staged(), committed()});
+                 sw_step{steps, updates, 1, INFINITY, 0, 0, 0, 0, used_, staged(), committed()});
 }
 
 void RunState::commit() { backend_.copy_now(committed(), staged(), used_ * sizeof(uint64_t)); }

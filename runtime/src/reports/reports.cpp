@@ -3,6 +3,7 @@
 #include <atomic>
 #include <bit>
 #include <boost/algorithm/string/replace.hpp>
+#include <stepwell/record.hpp>
 
 #include "support/log.hpp"
 
@@ -12,8 +13,15 @@ namespace {
 constexpr const char* kGradNorm = "grad_norm";
 constexpr const char* kLossScale = "loss_scale";
 
-uint32_t sequence_of(sw_record& record) {
-  return std::atomic_ref(record.sequence).load(std::memory_order_acquire);
+std::optional<sw_record> arrived(sw_record& slot, uint64_t position) {
+  SealedRecord copy{};
+  for (int i = 0; i < SealedRecord::kWords; ++i) {
+    copy.words[i] =
+        std::atomic_ref(reinterpret_cast<uint64_t*>(&slot)[i]).load(std::memory_order_acquire);
+  }
+  const auto record = bit_cast<sw_record>(copy);
+  return SealedRecord::of(record, position).words[0] == copy.words[0] ? std::optional(record)
+                                                                      : std::nullopt;
 }
 
 // The coordinates of the element that is `offset` into a dense tensor's memory.
@@ -35,9 +43,11 @@ Reports::Reports(Backend& backend, const TensorTable& tensors, int64_t capacity)
       capacity_(std::bit_ceil(static_cast<uint64_t>(capacity))),
       header_(backend.allocate_mapped(sizeof(Header))),
       records_(backend.allocate_mapped(capacity_ * sizeof(sw_record))),
-      ring_(backend.allocate(sizeof(sw_ring))) {
-  backend.write(ring(), sw_ring{0, 0, 0, capacity_, &header().read,
-                                static_cast<sw_record*>(records_.get()), &header().first_fault});
+      counts_(backend.allocate(sizeof(sw_ring_counts))) {}
+
+sw_ring Reports::ring() const {
+  return {static_cast<sw_ring_counts*>(counts_.get()), capacity_, &header().read,
+          static_cast<sw_record*>(records_.get()), &header().first_fault};
 }
 
 int32_t Reports::label(const std::string& text) {
@@ -50,11 +60,12 @@ void Reports::drain() {
   const std::atomic_ref read(header().read);
   for (;;) {
     const uint64_t position = read.load(std::memory_order_relaxed);
-    sw_record& slot = static_cast<sw_record*>(records_.get())[position & (capacity_ - 1)];
-    if (sequence_of(slot) != static_cast<uint32_t>(position + 1)) return;
-    const sw_record record = slot;
+    sw_record& slot = ring().records[position & (capacity_ - 1)];
+    const auto record = arrived(slot, position);
+    if (!record) return;
+    slot.seal = 0;  // So the old record cannot pass for the next one by a chance match.
     read.store(position + 1, std::memory_order_release);
-    deliver(record);
+    deliver(*record);
   }
 }
 
@@ -82,7 +93,7 @@ void Reports::note_metric(std::string_view name, double value) {
 void Reports::refresh_status(const sw_step& step) {
   status.steps = step.steps;
   status.updates = step.updates;
-  status.dropped_records = static_cast<int64_t>(backend_.read(&ring()->dropped));
+  status.dropped_records = static_cast<int64_t>(backend_.read(&ring().counts->dropped));
   for (const char* name : {kGradNorm, kLossScale}) {
     const Named* named = tensors_.find(name);
     if (named == nullptr || !counts_steps) continue;
@@ -92,10 +103,7 @@ void Reports::refresh_status(const sw_step& step) {
   }
 }
 
-std::optional<sw_record> Reports::fault() const {
-  sw_record& record = header().first_fault;
-  return sequence_of(record) != 0 ? std::optional(record) : std::nullopt;
-}
+std::optional<sw_record> Reports::fault() const { return arrived(header().first_fault, 0); }
 
 void Reports::clear_fault() { header().first_fault = {}; }
 

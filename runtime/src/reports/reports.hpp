@@ -11,7 +11,7 @@ class Reports {
  public:
   Reports(Backend& backend, const TensorTable& tensors, int64_t capacity);
 
-  sw_ring* ring() const { return static_cast<sw_ring*>(ring_.get()); }
+  sw_ring ring() const;
   int32_t label(const std::string& text);
 
   std::function<void(const StepRecord&)> on_step;
@@ -39,7 +39,7 @@ class Reports {
   Backend& backend_;
   const TensorTable& tensors_;
   uint64_t capacity_;
-  Owned header_, records_, ring_;
+  Owned header_, records_, counts_;
   std::vector<std::string> texts_;
   std::unordered_map<std::string, int32_t> labels_;
   StepRecord pending_;

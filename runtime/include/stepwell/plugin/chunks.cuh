@@ -1,6 +1,7 @@
 // A block's side of the work table: from its threads' tallies to one result for each item.
 #pragma once
 
+#include <stepwell/plugin/mailbox.cuh>
 #include <stepwell/plugin/packet.cuh>
 #include <stepwell/plugin/tally.hpp>
 
@@ -19,6 +20,18 @@ __device__ void for_each_packet(const Chunk& chunk, int first, bool aligned, con
   }
 }
 
+// For aligned arrays: as many rounds of whole packets as fit. Returns the elements that they cover.
+template <int kSize, class Body>
+__device__ int for_each_whole_packet(const Chunk& chunk, const Body& body) {
+  constexpr int kRound = kChunkThreads * kSize;
+  const int end = chunk.count / kRound * kRound;
+#pragma unroll 1
+  for (int at = threadIdx.x * kSize; at < end; at += kRound) {
+    body(GpuPacket<kSize>{chunk.begin + at, kSize, true});
+  }
+  return end;
+}
+
 // Out of line, so that its registers do not count against the loops that hardly ever need it.
 static __device__ __noinline__ Statistics inspect_chunk(sw_binding tensor, Chunk chunk) {
   return BlockTeam<kChunkThreads>::merge(inspect(tensor, chunk, threadIdx.x, kChunkThreads));
@@ -33,21 +46,48 @@ __device__ Statistics finish_chunk(Tally<Real> tally, const sw_binding& tensor,
 }
 
 template <class Partial>
-__device__ __noinline__ Partial merge_partials(const Partial* partials, int count) {
-  Partial total{};
-  for (int i = threadIdx.x; i < count; i += kChunkThreads) total = total + partials[i];
-  return block_merge<kChunkThreads>(total);
+__device__ Partial merge_partials(const Partial& partial) {
+  return block_merge<kChunkThreads>(partial);
 }
 
-// Hands in a chunk's partial. Whichever of an item's blocks comes last adds them all, in table
-// order, while other items are still being read; its thread 0 then calls finish(total).
+static __device__ __noinline__ Statistics merge_records(Statistics partial) {
+  return BlockTeam<kChunkThreads>::merge(partial);
+}
+
+// Records of ordinary finite numbers merge as tallies, in a third of the time.
+__device__ inline Statistics merge_partials(const Statistics& partial) {
+  if (__syncthreads_or(partial.nonfinite() != 0 || partial.exponent != 0))
+    return merge_records(partial);
+  struct Counted {
+    Tally<double> tally;
+    int64_t count;
+    __device__ Counted operator+(const Counted& other) const {
+      return {tally + other.tally, count + other.count};
+    }
+  };
+  const Tally<double> tally{partial.min, partial.max, partial.sum, partial.squares,
+                            static_cast<double>(partial.zeros)};
+  const Counted total = block_merge<kChunkThreads>(
+      Counted{partial.count > 0 ? tally : Tally<double>::empty(), partial.count});
+  return total.count > 0 ? total.tally.statistics(total.count) : Statistics{};
+}
+
+// Hands in a chunk's partial. The block of the item's last chunk, which starts after the others,
+// adds them all in table order while later items are being read. Its thread 0 calls finish(total).
 template <class Partial, class Finish>
-__device__ void hand_in(const ChunkTable<Partial>& table, int index, const Chunk& chunk,
-                        Partial partial, const Finish& finish) {
+__device__ void hand_in(const ChunkTable<Partial>& table, const Chunk& chunk, Partial partial,
+                        const Finish& finish) {
+  const int last = chunk.first_sibling + chunk.siblings - 1;
+  if (blockIdx.x != last) {
+    if (threadIdx.x == 0) post(table.partials + blockIdx.x, partial);
+    return;
+  }
   if (chunk.siblings > 1) {
-    if (threadIdx.x == 0) table.partials[index] = partial;
-    if (!is_last_to_arrive(table.arrivals + chunk.first_sibling, chunk.siblings)) return;
-    partial = merge_partials(table.partials + chunk.first_sibling, chunk.siblings);
+    if (threadIdx.x != kChunkThreads - 1) partial = {};
+    for (int i = chunk.first_sibling + threadIdx.x; i < last; i += kChunkThreads) {
+      partial = partial + collect(table.partials + i);
+    }
+    partial = merge_partials(partial);
   }
   if (threadIdx.x == 0) finish(partial);
 }

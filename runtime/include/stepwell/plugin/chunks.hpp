@@ -28,6 +28,11 @@ struct ChunkSizes {
   int64_t smallest, usual;
 };
 
+// Work that only waits for memory likes short chunks, which even out the end of a launch. With
+// more arithmetic or fewer resident blocks, each block's start and finish count for more.
+inline constexpr ChunkSizes kLightChunks{1024, 8192};
+inline constexpr ChunkSizes kHeavyChunks{2048, 32768};
+
 inline std::vector<Chunk> make_chunks(const Context& context, const std::vector<ChunkItem>& items,
                                       ChunkSizes sizes) {
   constexpr int64_t kCpuChunk = 1 << 15;
@@ -60,19 +65,27 @@ inline std::vector<Chunk> make_chunks(const Context& context, const std::vector<
   return chunks;
 }
 
+// The same chunks from the last to the first.
+inline std::vector<Chunk> reversed(std::vector<Chunk> chunks) {
+  std::reverse(chunks.begin(), chunks.end());
+  for (Chunk& chunk : chunks) {
+    chunk.first_sibling =
+        static_cast<int32_t>(chunks.size()) - chunk.first_sibling - chunk.siblings;
+  }
+  return chunks;
+}
+
 // Chunks in device memory, with room for one partial result each. Partials are added with `+` in
 // a fixed order, starting from Partial{}.
 template <class Partial>
 struct ChunkTable {
   const Chunk* chunks;
   Partial* partials;
-  uint32_t* arrivals;
   int32_t count;
 
   ChunkTable(const Context& context, const std::vector<Chunk>& list)
       : chunks(context.upload(list)),
         partials(context.allocate<Partial>(list.size())),
-        arrivals(context.allocate<uint32_t>(list.size())),
         count(static_cast<int32_t>(list.size())) {}
 
   // On the CPU: runs `each(chunk)` in parallel, then `finish(item, total)` for every item.

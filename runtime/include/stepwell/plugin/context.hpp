@@ -34,7 +34,7 @@ class Context {
   bool on_cuda() const { return context_->device == SW_CUDA; }
   int multiprocessors() const { return context_->multiprocessors; }
   sw_step* step() const { return context_->step; }
-  Reporter reporter() const { return {context_->step, context_->ring}; }
+  Reporter reporter() const { return {context_->step, context_->ring, context_->is_hook != 0}; }
 
   Value option(const char* name) const { return Value(*ask(host_->option, name)); }
   int32_t label(const std::string& text) const { return ask(host_->label, text.c_str()); }

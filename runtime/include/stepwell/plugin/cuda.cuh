@@ -48,15 +48,26 @@ Task launcher(void (*kernel)(Parameters...), int64_t blocks, int threads,
 
 __device__ inline int64_t global_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
-template <class T>
-__device__ T shuffle_xor(T value, int mask) {
+template <class T, class Shuffle>
+__device__ T shuffle_words(T value, Shuffle shuffle) {
   struct Words {
     uint32_t at[sizeof(T) / 4];
   };
   auto words = bit_cast<Words>(value);
 #pragma unroll
-  for (uint32_t& word : words.at) word = __shfl_xor_sync(kAllLanes, word, mask);
+  for (uint32_t& word : words.at) word = shuffle(word);
   return bit_cast<T>(words);
+}
+
+template <class T>
+__device__ T shuffle_xor(T value, int mask) {
+  return shuffle_words(value,
+                       [=](uint32_t word) { return __shfl_xor_sync(kAllLanes, word, mask); });
+}
+
+template <class T>
+__device__ T shuffle_from(T value, int lane) {
+  return shuffle_words(value, [=](uint32_t word) { return __shfl_sync(kAllLanes, word, lane); });
 }
 
 // Merges each group of kLanes neighbours in a fixed order. With a commutative `merge`, all of
@@ -86,13 +97,17 @@ struct WarpTeam {
   __device__ static T merge(T value, Merge merge = {}) {
     return warp_merge(value, merge);
   }
+  template <class T>
+  __device__ static T broadcast(T value) {
+    __syncwarp();
+    return shuffle_from(value, 0);
+  }
 };
 
 template <int kThreads>
 struct BlockTeam {
   static constexpr int kSize = kThreads;
   __device__ static int rank() { return threadIdx.x; }
-  __device__ static void sync() { __syncthreads(); }
   template <class T, class Merge = Plus>
   __device__ static T merge(T value, Merge merge = {}) {
     value = block_merge<kThreads>(value, merge);

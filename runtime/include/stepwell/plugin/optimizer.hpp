@@ -26,7 +26,8 @@ void plan_update(const HookContext& hook) {
   UpdatePlanner planner(hook, states_of<Formula<float>>());
   for_each_family([&]<class Family>(Family) {
     using Typed = Formula<typename Family::Real>;
-    const UpdatePlan plan = planner.take(Family::has);
+    const UpdatePlan plan = planner.take(
+        Family::has, Family::kIsUsual && !Family::kIsCompact ? kLightChunks : kHeavyChunks);
     if (plan.chunks.empty()) return;
 #ifdef __CUDACC__
     if (hook.on_cuda()) return schedule_on_cuda<Typed, Family>(hook, plan);

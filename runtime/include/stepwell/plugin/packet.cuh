@@ -24,24 +24,27 @@ struct Words {
     constexpr int kWidth = sizeof(Stored);
     if constexpr (kWidth == 8) {
       return bit_cast<Stored>(uint64_t{at[2 * i + 1]} << 32 | at[2 * i]);
+    } else if constexpr (kWidth == 1) {
+      return bit_cast<Stored>(static_cast<uint8_t>(__byte_perm(at[i / 4], 0, 0x4440 + i % 4)));
     } else {
       return bit_cast<Stored>(
-          static_cast<Unsigned<kWidth>>(at[i * kWidth / 4] >> shift<kWidth>(i)));
+          static_cast<Unsigned<kWidth>>(at[i * kWidth / 4] >> i * kWidth % 4 * 8));
     }
   }
 
-  // Each element can be set once.
   template <class Stored>
   __device__ void set(int i, Stored value) {
     constexpr int kWidth = sizeof(Stored);
     const auto bits = bit_cast<Unsigned<kWidth>>(value);
-    at[i * kWidth / 4] |= static_cast<uint32_t>(bits) << shift<kWidth>(i);
-    if constexpr (kWidth == 8) at[2 * i + 1] = bits >> 32;
-  }
-
-  template <int kWidth>
-  __device__ static int shift(int i) {
-    return i * kWidth % 4 * 8;
+    uint32_t& word = at[i * kWidth / 4];
+    if constexpr (kWidth == 1) {
+      word = __byte_perm(word, bits, 0x3210 + ((4 - i % 4) << i % 4 * 4));
+    } else if constexpr (kWidth == 2) {
+      word = __byte_perm(word, bits, i % 2 == 0 ? 0x3254 : 0x5410);
+    } else {
+      word = static_cast<uint32_t>(bits);
+      if constexpr (kWidth == 8) at[2 * i + 1] = bits >> 32;
+    }
   }
 };
 

@@ -107,13 +107,13 @@ class Plugin {
 }  // namespace stepwell::kit
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define STEPWELL_PLUGIN(name, plugin)                                      \
-  static void describe_##name(::stepwell::kit::Plugin&);                   \
-  sw_status stepwell_plugin(const sw_host*, const sw_plugin** described) { \
-    return ::stepwell::catch_status([&] {                                  \
-      static const ::stepwell::kit::Plugin once(#name, describe_##name);   \
-      *described = once.abi();                                             \
-    });                                                                    \
-  }                                                                        \
+#define STEPWELL_PLUGIN(name, plugin)                                    \
+  static void describe_##name(::stepwell::kit::Plugin&);                 \
+  sw_status stepwell_plugin(const sw_host*, const sw_plugin** plugin) {  \
+    return ::stepwell::catch_status([&] {                                \
+      static const ::stepwell::kit::Plugin once(#name, describe_##name); \
+      *plugin = once.abi();                                              \
+    });                                                                  \
+  }                                                                      \
   static void describe_##name(::stepwell::kit::Plugin& plugin)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -1,6 +1,7 @@
 // How kernels on either device tell the host something, without waiting for it.
 #pragma once
 
+#include <stepwell/record.hpp>
 #include <stepwell/statistics.hpp>
 
 #ifdef __CUDACC__
@@ -35,7 +36,8 @@ struct Reporter {
   static constexpr uint64_t kFull = ~uint64_t{0};
 
   sw_step* step;
-  sw_ring* ring;
+  sw_ring ring;
+  bool is_hook;
 
   // A fault halts the run, and only the first is kept. Other records join the ring.
   SW_INLINE void report(sw_record record) const {
@@ -43,45 +45,47 @@ struct Reporter {
     if (record.kind < SW_RECORD_FAULT) {
       const uint64_t position = reserve(1);
       if (position != kFull) write(position, record);
-    } else if (DeviceAtomic<int32_t>(step->halt).exchange(1, atomics::memory_order_relaxed) == 0) {
-      publish(*ring->first_fault, record, 1);
+      return;
     }
+    if (is_hook) DeviceAtomic<int32_t>(step->halt).store(1, kRelaxed);
+    if (DeviceAtomic<int32_t>(step->faulted).exchange(1, kRelaxed) == 0)
+      publish(ring.first_fault, record, 0);
   }
 
   // The first of `count` positions in a row, each of which must then be written; or kFull.
   SW_INLINE uint64_t reserve(uint64_t count) const {
-    constexpr auto kRelaxed = atomics::memory_order_relaxed;
-    const DeviceAtomic<uint64_t> written(ring->written);
-    const DeviceAtomic<uint64_t> known_read(ring->known_read);
-    uint64_t position = written.load(kRelaxed);
+    const DeviceAtomic<uint64_t> written(ring.counts->written);
+    sw_ring_counts seen{written.load(kRelaxed), 0,
+                        DeviceAtomic<uint64_t>(ring.counts->known_read).load(kRelaxed)};
     do {
-      if (position + count <= known_read.load(kRelaxed) + ring->capacity) continue;
-      const uint64_t read = SystemAtomic<uint64_t>(*ring->read).load(atomics::memory_order_acquire);
-      known_read.store(read, kRelaxed);
-      if (position + count > read + ring->capacity) {
-        DeviceAtomic<uint64_t>(ring->dropped).fetch_add(count, kRelaxed);
-        return kFull;
-      }
-    } while (!written.compare_exchange_weak(position, position + count, kRelaxed));
-    return position;
+      if (!has_room(seen, count)) return kFull;
+    } while (!written.compare_exchange_weak(seen.written, seen.written + count, kRelaxed));
+    return seen.written;
   }
 
   SW_INLINE void write(uint64_t position, const sw_record& record) const {
-    publish(ring->records[position & (ring->capacity - 1)], record,
-            static_cast<uint32_t>(position + 1));
+    publish(ring.records + (position & (ring.capacity - 1)), record, position);
   }
 
  private:
-  SW_INLINE static void publish(sw_record& slot, const sw_record& record, uint32_t sequence) {
-    slot.kind = record.kind;
-    slot.text = record.text;
-    slot.tensor = record.tensor;
-    slot.step = record.step;
-    slot.arguments[0] = record.arguments[0];
-    slot.arguments[1] = record.arguments[1];
-    slot.value = record.value;
-    if (record.kind >= SW_RECORD_WARNING) slot.statistics = record.statistics;
-    SystemAtomic<uint32_t>(slot.sequence).store(sequence, atomics::memory_order_release);
+  static constexpr auto kRelaxed = atomics::memory_order_relaxed;
+
+  SW_INLINE bool has_room(sw_ring_counts& seen, uint64_t count) const {
+    if (seen.written + count <= seen.known_read + ring.capacity) return true;
+    seen.known_read = SystemAtomic<uint64_t>(*ring.read).load(atomics::memory_order_acquire);
+    DeviceAtomic<uint64_t>(ring.counts->known_read).store(seen.known_read, kRelaxed);
+    if (seen.written + count <= seen.known_read + ring.capacity) return true;
+    DeviceAtomic<uint64_t>(ring.counts->dropped).fetch_add(count, kRelaxed);
+    return false;
+  }
+
+  SW_INLINE static void publish(sw_record* slot, const sw_record& record, uint64_t position) {
+    const SealedRecord sealed = SealedRecord::of(record, position);
+    SW_UNROLL
+    for (int i = 0; i < SealedRecord::kWords; ++i) {
+      if (!SealedRecord::is_sent(record, i)) break;
+      SystemAtomic<uint64_t>(reinterpret_cast<uint64_t*>(slot)[i]).store(sealed.words[i], kRelaxed);
+    }
   }
 };
 

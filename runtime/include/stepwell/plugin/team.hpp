@@ -30,7 +30,6 @@ struct Min {
 struct SoloTeam {
   static constexpr int kSize = 1;
   SW_INLINE static int rank() { return 0; }
-  SW_INLINE static void sync() {}
   // Every member gets the merge of all members' values.
   template <class T, class Merge = Plus>
   SW_INLINE static T merge(T value, Merge /*merge*/ = {}) {

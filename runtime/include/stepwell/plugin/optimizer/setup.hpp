@@ -23,8 +23,6 @@ inline constexpr std::array kEngineOptions = {
                  "Round 16-bit weights at random, and keep no master."),
 };
 
-inline constexpr ChunkSizes kUpdateChunkSizes{1024, 8192};
-
 inline Layout layout_of(const HookContext& hook, const sw_parameter* parameter) {
   Layout layout{tensor_of(parameter->weight).dtype(), tensor_of(parameter->gradient).dtype(),
                 Master::none, Moments::full};
@@ -119,11 +117,11 @@ class UpdatePlanner {
   }
 
   // Plans for those of the remaining parameters whose layout is wanted.
-  UpdatePlan take(bool (*wanted)(Layout)) {
+  UpdatePlan take(bool (*wanted)(Layout), ChunkSizes sizes) {
     const auto taken = std::stable_partition(
         left_.begin(), left_.end(),
         [&](const ChunkItem& each) { return !wanted(storages_[each.item].layout); });
-    UpdatePlan plan{arguments_, make_chunks(hook_, {taken, left_.end()}, kUpdateChunkSizes)};
+    UpdatePlan plan{arguments_, make_chunks(hook_, {taken, left_.end()}, sizes)};
     left_.erase(taken, left_.end());
     return plan;
   }

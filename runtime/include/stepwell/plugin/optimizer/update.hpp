@@ -41,11 +41,18 @@ class Updater {
   template <class Packet>
   using ElementsIn = Elements<Real, kStatesOf<Formula>, signed_states<Formula>(), Packet>;
 
+  // It reads nothing that the decide stage writes.
   SW_INLINE Updater(const UpdateArguments& arguments, const Storage& storage)
       : formula_(describe(arguments, storage)),
-        multiplier_(static_cast<Real>((arguments.maximize ? -1 : 1) * arguments.step->multiplier)),
-        clamp_(static_cast<Real>(arguments.step->clamp)),
         salt_(storage.layout.needs_noise() ? draw_salt(arguments, storage) : 0) {}
+
+  SW_INLINE Updater decided(const UpdateArguments& arguments) const {
+    Updater updater = *this;
+    updater.multiplier_ =
+        static_cast<Real>(arguments.step->multiplier) * (arguments.maximize ? -1 : 1);
+    updater.clamp_ = static_cast<Real>(arguments.step->clamp);
+    return updater;
+  }
 
   template <class Packet>
   SW_INLINE void update(const Packet& packet, ElementsIn<Packet>& elements) const {
@@ -95,8 +102,8 @@ class Updater {
   }
 
   Formula formula_;
-  Real multiplier_, clamp_;
   uint32_t salt_;
+  Real multiplier_ = 1, clamp_ = INFINITY;
 };
 
 }  // namespace stepwell::kit

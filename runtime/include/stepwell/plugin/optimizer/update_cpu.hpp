@@ -13,7 +13,7 @@ Norms measure_chunk(const UpdateArguments& arguments, const Chunk& chunk) {
   const Storage& storage = arguments.storages[chunk.item];
   const void* gradients = arguments.bindings[storage.gradient_id].data;
   if (gradients == nullptr) return {};
-  const Step updater(arguments, storage);
+  const Step updater = Step(arguments, storage).decided(arguments);
   LaneTally<Real> weights;
   LaneTally<Real> directions;
   vectorized([&] {
@@ -59,7 +59,9 @@ Statistics update_chunk(const UpdateArguments& arguments, const Chunk& chunk) {
   if (arguments.step->skip == 0) {
     LaneTally<typename Family::Real> tally;
     vectorized([&] {
-      tally = update_elements<Formula, Family>({arguments, storage}, storage, chunk, gradients);
+      const Updater<Formula, typename Family::Real> updater(arguments, storage);
+      tally =
+          update_elements<Formula, Family>(updater.decided(arguments), storage, chunk, gradients);
     });
     statistics = tally.finish(arguments.bindings[storage.weight_id], chunk);
   }

@@ -45,9 +45,13 @@ struct UpdateWork {
     return *reinterpret_cast<const Step*>(bytes);
   }
 
-  template <int kSize, class Body>
+  // With kTwoLoops, whole packets get a copy of `body` that has no bounds to check.
+  template <int kSize, bool kTwoLoops = false, class Body>
   __device__ void for_each_packet(const Body& body) const {
-    kit::for_each_packet<kSize>(chunk, 0, are_vector_aligned(storage.weight, gradients), body);
+    const bool aligned = are_vector_aligned(storage.weight, gradients);
+    int done = 0;
+    if constexpr (kTwoLoops) done = aligned ? for_each_whole_packet<kSize>(chunk, body) : 0;
+    kit::for_each_packet<kSize>(chunk, done, aligned, body);
   }
 
  private:
@@ -72,7 +76,7 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
   await_previous_kernel();
   if (arguments.step->halt | arguments.step->skip || work.gradients == nullptr) return;
 
-  const Step& updater = work.make_updater<Step>(arguments);
+  const Step updater = work.make_updater<Step>(arguments).decided(arguments);
   Real weights = 0, directions = 0;
   work.for_each_packet<kPacket>([&]<class Packet>(const Packet& packet) {
     typename Step::template ElementsIn<Packet> elements(
@@ -84,7 +88,7 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
       directions += elements.gradient[i] * elements.gradient[i];
     });
   });
-  hand_in(table, blockIdx.x, work.chunk, block_merge<kChunkThreads>(Norms{weights, directions}),
+  hand_in(table, work.chunk, block_merge<kChunkThreads>(Norms{weights, directions}),
           [&](const Norms& total) { *work.storage.norms = total; });
 }
 
@@ -97,10 +101,18 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
   const UpdateWork work(arguments, table.chunks);
   const Storage& storage = work.storage;
   const Layout layout = Family::resolve(storage.layout);
-  await_previous_kernel();
+
+  // The constants are worked out while the guard still decides, unless they need the trial pass.
+  if constexpr (Layerwise<Formula>) await_previous_kernel();
+  const Step& undecided = work.make_updater<Step>(arguments);
+  const bool reports_lr = blockIdx.x == 0 && threadIdx.x == kWarp;
+  const double lr = reports_lr ? arguments.current_lr() : 0;
+  if constexpr (!Layerwise<Formula>) await_previous_kernel();
+
   const int32_t halt = arguments.step->halt, skip = arguments.step->skip;
+  const Step updater = undecided.decided(arguments);
   if (halt) return;
-  if (blockIdx.x == 0 && threadIdx.x == kWarp) *arguments.scheduled_lr = arguments.current_lr();
+  if (reports_lr) *arguments.scheduled_lr = lr;
   if (work.gradients == nullptr) return;
   if (skip) {
     if (!arguments.zero_grad) return;
@@ -108,9 +120,8 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
         [&](const auto& packet) { zero_gradients<Real>(packet, work.gradients, layout.gradient); });
   }
 
-  const Step& updater = work.make_updater<Step>(arguments);
   auto tally = Tally<Real>::empty();
-  work.for_each_packet<kPacket>([&]<class Packet>(const Packet& packet) {
+  work.for_each_packet<kPacket, Family::kIsUsual>([&]<class Packet>(const Packet& packet) {
     typename Step::template ElementsIn<Packet> elements(packet, storage, layout, work.gradients);
     updater.update(packet, elements);
     if (arguments.zero_grad) zero_gradients<Real>(packet, work.gradients, layout.gradient);
@@ -120,7 +131,7 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
   });
 
   const sw_binding weights{storage.weight, static_cast<int32_t>(layout.weight)};
-  hand_in(table, blockIdx.x, work.chunk, finish_chunk(tally, weights, work.chunk),
+  hand_in(table, work.chunk, finish_chunk(tally, weights, work.chunk),
           [&](const Statistics& total) { arguments.finish(storage, total); });
 }
 
