@@ -10,8 +10,8 @@ namespace bench {
 
 void run(const Request& request) {
   std::vector<Case> cases;
-  for (const auto add :
-       {add_optimizer_cases, add_sampling_cases, add_gather_cases, add_training_cases}) {
+  for (const auto add : {add_optimizer_cases, add_numerics_cases, add_sampling_cases,
+                         add_gather_cases, add_training_cases}) {
     add(cases);
   }
   const sw::Runtime probe(configure(request.device));

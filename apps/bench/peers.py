@@ -54,6 +54,7 @@ CASES: dict[str, Callable[[str], Work]] = {
     "adamw/gpt2": partial(adamw, guarded=False),
     "step-f32/gpt2": partial(adamw, guarded=True),
     "step/gpt2": partial(adamw, guarded=True, dtype=torch.bfloat16),
+    "stats/f32/2^27": lambda device: torch.randn(2**27, device=device).sum,  # One sum, no more.
     "multinomial/1x2^20/2^20": lambda device: multinomial(device, 1, 2**20, 2**20, True),
 }
 

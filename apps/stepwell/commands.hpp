@@ -16,4 +16,9 @@ void validate(const stepwell::Config& config);
 enum class ListFormat { text, json };
 void list_plugins(const stepwell::Config& config, ListFormat format);
 
+void check_file(const std::filesystem::path& file, ListFormat format);
+void compare(const std::filesystem::path& first, const std::filesystem::path& second,
+             double tolerance);
+void report(const std::filesystem::path& folder);
+
 }  // namespace app

@@ -11,6 +11,9 @@ namespace {
 const sw::Config& with_hook_defaults(sw::Config& config, const sw::Section& data,
                                      const sw::Section& train) {
   config.set_default("*", "schedule.steps", train["steps"].string());
+  constexpr int64_t kRecordsInARun = 256;
+  config.set_default("check_numerics", "record_every",
+                     std::to_string(sw::ceil_div(train["steps"].integer(), kRecordsInARun)));
   config.set_default("gather", "scale", data["scale"].string());
   if (data["train.weights"].present()) config.set_default("sampler", "mode", "weighted");
   return config;

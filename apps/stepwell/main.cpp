@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <nlohmann/json.hpp>
 
 #include "bench.hpp"
 #include "commands.hpp"
@@ -16,7 +17,11 @@ struct Arguments {
   app::TrainRequest train;
   std::vector<std::string> settings;
   bench::Request bench;
+  std::filesystem::path first, second;
+  double tolerance = 0.01;
   bool json = false;
+
+  app::ListFormat format() const { return json ? app::ListFormat::json : app::ListFormat::text; }
 
   sw::Config config() const {
     sw::Config config = train.config_file.empty() ? sw::Config::from_string("device: cpu")
@@ -55,10 +60,25 @@ void add_commands(CLI::App& cli, Arguments& arguments) {
   CLI::App* plugins =
       with_config("plugins", "List the ops and hooks, with a config's plugins too", false);
   plugins->add_flag("--json", arguments.json, "Print JSON");
-  plugins->callback([&] {
-    app::list_plugins(arguments.config(),
-                      arguments.json ? app::ListFormat::json : app::ListFormat::text);
-  });
+  plugins->callback([&] { app::list_plugins(arguments.config(), arguments.format()); });
+
+  CLI::App* check = cli.add_subcommand("check", "Print the statistics of each tensor in a file");
+  check->add_option("FILE", arguments.first, "A .npy or .safetensors file")->required();
+  check->add_flag("--json", arguments.json, "Print JSON");
+  check->callback([&] { app::check_file(arguments.first, arguments.format()); });
+
+  CLI::App* compare =
+      cli.add_subcommand("compare", "Say where two runs part, and what overflows or underflows");
+  compare->add_option("RUN", arguments.first, "A run's folder")->required();
+  compare->add_option("OTHER", arguments.second, "Another")->required();
+  compare->add_option("--tolerance", arguments.tolerance, "The relative difference that counts")
+      ->check(CLI::Range(0.0, 1.0))
+      ->capture_default_str();
+  compare->callback([&] { app::compare(arguments.first, arguments.second, arguments.tolerance); });
+
+  CLI::App* report = cli.add_subcommand("report", "Write RUN/report.html");
+  report->add_option("RUN", arguments.first, "A run's folder")->required();
+  report->callback([&] { app::report(arguments.first); });
 
   CLI::App* bench = cli.add_subcommand("bench", "Time the benchmark cases");
   bench->add_option("FILTER", arguments.bench.filters,
@@ -94,6 +114,10 @@ int main(int argc, char** argv) {
     app::complain(error.what());
     if (error.kind() == sw::Error::Kind::fault) return kNumericFault;
     return error.kind() == sw::Error::Kind::input ? kBadInput : kFailed;
+  } catch (const nlohmann::json::exception& error) {
+    app::complain(std::string("a file in the run's folder is not as Stepwell writes it: ") +
+                  error.what());
+    return kBadInput;
   } catch (const std::exception& error) {
     app::complain(error.what());
     return kFailed;

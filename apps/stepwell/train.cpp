@@ -1,16 +1,16 @@
-#include <fmt/format.h>
+#include <fmt/chrono.h>
 
 #include <csignal>
-#include <nlohmann/json.hpp>
+#include <stepwell/run_folder.hpp>
 
 #include "commands.hpp"
 #include "job.hpp"
-#include "run_folder.hpp"
 #include "terminal.hpp"
 
 namespace app {
 namespace {
 
+using sw::RunFolder;
 using Clock = std::chrono::steady_clock;
 
 volatile std::sig_atomic_t stop_requested = 0;
@@ -25,14 +25,23 @@ void stop_on_signals() {
   }
 }
 
-RunFolder open_folder(const TrainRequest& request) {
-  if (!request.output.empty()) return {request.output, request.resume};
-  if (!request.resume || !request.from.empty())
-    return {RunFolder::fresh_path(request.config_file.stem()), false};
-  const auto beside = std::filesystem::absolute(request.config_file).parent_path();
+std::filesystem::path new_folder_for(const std::filesystem::path& config_file) {
+  const std::string stem = fmt::format("runs/{}-{:%Y%m%d-%H%M%S}", config_file.stem().string(),
+                                       fmt::localtime(std::time(nullptr)));
+  std::filesystem::create_directories("runs");
+  std::filesystem::path path = stem;
+  for (int attempt = 2; !std::filesystem::create_directory(path); ++attempt)
+    path = fmt::format("{}-{}", stem, attempt);
+  return path;
+}
+
+std::filesystem::path folder_for(const TrainRequest& request) {
+  if (!request.output.empty()) return request.output;
+  if (!request.resume || !request.from.empty()) return new_folder_for(request.config_file);
+  auto beside = std::filesystem::absolute(request.config_file).parent_path();
   sw::require(RunFolder::holds_run(beside),
               "--resume needs the run's folder: give --output, or the run's config.yaml");
-  return {beside, true};
+  return beside;
 }
 
 // Returns the number of steps that are already done.
@@ -43,8 +52,8 @@ int64_t restore(Job& job, RunFolder& folder, const TrainRequest& request) {
   if (state) say(fmt::format("resuming from {} after step {}", state->string(), done));
   if (!state && request.resume)
     say("there is no checkpoint yet, so the run starts at its first step");
-  if (!request.from.empty()) folder.save_checkpoint(job.runtime);
-  folder.begin(job.runtime.resolved_config(), done);
+  if (!request.from.empty()) folder.save_checkpoint();
+  folder.begin();
   return done;
 }
 
@@ -78,7 +87,7 @@ double run_steps(Job& job, RunFolder& folder, int64_t done) {
     if (step == steps || stopping || (every > 0 && step % every == 0)) {
       runtime.synchronize(stream);
       spent += Clock::now() - start;
-      folder.save_checkpoint(runtime);
+      folder.save_checkpoint();
       if (stopping)
         sw::fail("stopped and saved after step ", step, "; go on with --resume --output ",
                  folder.path().string());
@@ -89,34 +98,31 @@ double run_steps(Job& job, RunFolder& folder, int64_t done) {
 }
 
 void keep_evidence(Job& job, RunFolder& folder) {
+  std::vector<int64_t> rows;
+  if (job.runtime.has_tensor("batch.indices")) {
+    const sw::Tensor indices = job.runtime.tensor("batch.indices");
+    rows.resize(indices.count());
+    job.runtime.download(rows.data(), indices);
+    say(fmt::format("the batch had the training rows {}", fmt::join(rows, " ")));
+  }
   try {
-    folder.save_fault(job.runtime);
-    say(fmt::format("the state from before the fault is in {}; --resume runs that step again",
-                    folder.path().string()));
+    folder.save_fault(rows);
+    say(fmt::format(
+        "the last steps' statistics are in {}; {}", (folder.path() / "fault.json").string(),
+        job.runtime.fault()->damaged ? "--resume starts from the last checkpoint"
+                                     : "--resume runs the step again, from fault.safetensors"));
   } catch (const sw::Error& error) {
-    // Damaged weights are not saved, and the fault that is on its way up says so.
-    if (error.kind() != sw::Error::Kind::fault) warn(error.what());
+    warn(error.what());  // The fault that is on its way up matters more.
   }
 }
 
-void summarise(Job& job, const RunFolder& folder, double us_per_step) {
-  const sw::Status status = job.runtime.synchronize();
-  if (status.dropped_records > 0) {
-    warn(fmt::format("{} records were lost to a full ring; raise 'ring_records'",
-                     status.dropped_records));
+void summarise(Job& job, RunFolder& folder, double us_per_step) {
+  if (const int64_t dropped = job.runtime.synchronize().dropped_records; dropped > 0) {
+    warn(fmt::format("{} records were lost to a full ring; raise 'ring_records'", dropped));
   }
-  nlohmann::ordered_json summary = {{"format", 1},
-                                    {"device", job.runtime.device().name()},
-                                    {"steps", status.steps},
-                                    {"updates", status.updates},
-                                    {"us_per_step", us_per_step},
-                                    {"test_accuracy", nullptr}};
-  if (job.data.test) {
-    const double accuracy = job.model.accuracy(*job.data.test, job.data.scale);
-    summary["test_accuracy"] = accuracy;
-    say(fmt::format("test accuracy {:.4f}", accuracy));
-  }
-  folder.write_summary(summary.dump(2));
+  const double accuracy = job.data.test ? job.model.accuracy(*job.data.test, job.data.scale) : NAN;
+  if (job.data.test) say(fmt::format("test accuracy {:.4f}", accuracy));
+  folder.write_summary({{"test_accuracy", accuracy}, {"us_per_step", us_per_step}});
   say(fmt::format("{:.1f} us a step; the run is in {}", us_per_step, folder.path().string()));
 }
 
@@ -125,7 +131,7 @@ void summarise(Job& job, const RunFolder& folder, double us_per_step) {
 void train(const sw::Config& config, const TrainRequest& request) {
   Job job(config);
   say("device: " + job.runtime.device_description());
-  RunFolder folder = open_folder(request);
+  RunFolder folder(job.runtime, folder_for(request), request.resume);
   stop_on_signals();
   const int64_t done = restore(job, folder, request);
   try {

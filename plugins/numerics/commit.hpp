@@ -1,8 +1,9 @@
 // The end of a step: check what the update wrote, then count the step and publish its record.
 #pragma once
 
-#include <stepwell/plugin/report.hpp>
 #include <stepwell/plugin/team.hpp>
+
+#include "check.hpp"
 
 namespace stepwell::numerics {
 
@@ -16,6 +17,11 @@ struct Metric {
   SW_INLINE double value() const { return read_float(data, dtype, 0); }
 };
 
+struct Checked {
+  int32_t id;
+  DType dtype;
+};
+
 struct Commit {
   struct Texts {
     int32_t damaged, stuck;
@@ -27,6 +33,9 @@ struct Commit {
   int32_t weight_count;
   const Metric* metrics;
   int32_t metric_count;
+  Check check;
+  const Checked* checked;
+  int32_t checked_count;
   int64_t* skips_in_a_row;
   const double* max_skips;
   Texts texts;
@@ -37,10 +46,14 @@ struct Commit {
     const int32_t rank = team.rank();
     const int32_t first_weight = rank < weight_count ? weights[rank] : 0;
     const Metric first_metric = rank < metric_count ? metrics[rank] : Metric{};
+    const Check::Plan plan = check.plan();
+    const uint64_t* staged = reporter.step->staged;
     await_update();
 
     const sw_step step = *reporter.step;
-    const int64_t skips = step.skip != 0 ? *skips_in_a_row + 1 : 0;
+    const sw_ring_counts counts = reporter.counts();
+    const int64_t earlier_skips = *skips_in_a_row;
+    const uint64_t first_staged = staged[rank];
     const double first_value = rank < metric_count ? first_metric.value() : 0;
     int32_t damaged = weight_count;
     for (int32_t i = rank; i < weight_count; i += Team::kSize) {
@@ -48,7 +61,11 @@ struct Commit {
         damaged = lesser(damaged, i);
     }
     damaged = team.merge(damaged, Min{});
-    const Outcome outcome = team.broadcast(rank == 0 ? settle(step, skips, damaged) : Outcome{});
+    if (step.halt == 0 && (plan.recorded || (plan.due && plan.level > 0)))
+      publish_checks(team, plan);
+    const int64_t skips = step.skip != 0 ? earlier_skips + 1 : 0;
+    const Outcome outcome =
+        team.broadcast(rank == 0 ? settle(step, skips, damaged, counts) : Outcome{});
     if (!outcome.counts) return;
 
     // The metrics, and after them the record that closes the step.
@@ -63,8 +80,9 @@ struct Commit {
       }
       reporter.write(outcome.position + i, record);
     }
-    for (int32_t i = rank; i < step.staged_words; i += Team::kSize)
-      step.committed[i] = step.staged[i];
+    for (int32_t i = rank; i < step.staged_words; i += Team::kSize) {
+      step.committed[i] = i == rank ? first_staged : staged[i];
+    }
   }
 
  private:
@@ -73,7 +91,25 @@ struct Commit {
     uint64_t position;
   };
 
-  SW_INLINE Outcome settle(const sw_step& step, int64_t skips, int32_t damaged) const {
+  // All or none, so that one reservation serves and the records keep their order.
+  template <class Team>
+  SW_INLINE void publish_checks(Team team, const Check::Plan& plan) const {
+    int32_t wanted = plan.recorded ? 1 : 0;
+    for (int32_t i = team.rank(); i < checked_count; i += Team::kSize) {
+      wanted |= plan.reports(statistics[checked[i].id], checked[i].dtype) ? 1 : 0;
+    }
+    if (team.merge(wanted, Max{}) == 0) return;
+    const uint64_t position =
+        team.broadcast(team.rank() == 0 ? reporter.reserve(checked_count) : 0);
+    for (int32_t i = team.rank(); i < checked_count && position != Reporter::kFull;
+         i += Team::kSize) {
+      reporter.write(position + i,
+                     plan.record(checked[i].id, statistics[checked[i].id], checked[i].dtype));
+    }
+  }
+
+  SW_INLINE Outcome settle(const sw_step& step, int64_t skips, int32_t damaged,
+                           const sw_ring_counts& counts) const {
     if (step.halt != 0) {
       // The fault is already on record.
     } else if (damaged < weight_count) {
@@ -84,7 +120,7 @@ struct Commit {
     } else if (step.skip != 0 && static_cast<double>(skips) >= *max_skips) {
       reporter.report(message(SW_RECORD_FAULT, texts.stuck, skips));
     } else {
-      const uint64_t position = reporter.reserve(metric_count + 1);
+      const uint64_t position = reporter.reserve(metric_count + 1, counts);
       *skips_in_a_row = skips;
       reporter.step->steps = step.steps + 1;
       reporter.step->updates = updates_after(step);

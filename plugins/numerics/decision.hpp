@@ -4,7 +4,7 @@
 
 #include <stepwell/plugin/team.hpp>
 
-#include "loss_scale.hpp"
+#include "check.hpp"
 #include "spikes.hpp"
 
 namespace stepwell::numerics {
@@ -13,6 +13,7 @@ namespace stepwell::numerics {
 struct Watch {
   int32_t id;
   bool is_gradient, is_checked;
+  bool is_scaled;          // A value that carries the loss scale.
   double strain_per_unit;  // One over the largest gradient that its optimizer can take.
 };
 
@@ -49,14 +50,14 @@ struct Evidence {
 
 struct Decision {
   struct Texts {
-    int32_t nonfinite, skipped_nonfinite, skipped_overflow, skipped_too_large, skipped_spike;
+    int32_t skipped_nonfinite, skipped_overflow, skipped_too_large, skipped_spike;
   };
 
   Reporter reporter;
   const Statistics* statistics;
   const Watch* watches;
   int32_t watch_count;
-  bool halts;  // On a NaN or an Inf in a checked tensor.
+  Check check;
   double* grad_norm;
   const double* max_norm;  // Each is null without its hook.
   const double* clip_value;
@@ -70,13 +71,15 @@ struct Decision {
     if (watch_count == 0) await_scan();
     const Watch first = team.rank() < watch_count ? watches[team.rank()] : Watch{};
     const Limits limits{1.0 / *loss_scale.scale, max_norm != nullptr ? *max_norm : INFINITY,
-                        clip_value != nullptr ? *clip_value : INFINITY};
+                        clip_value != nullptr ? *clip_value : INFINITY, loss_scale.can_back_off(),
+                        check.plan()};
     await_scan();
 
     const bool faulted = reporter.step->faulted != 0;
     Evidence evidence = Evidence::none();
     for (int32_t i = team.rank(); i < watch_count; i += Team::kSize) {
       const Watch watch = i < Team::kSize ? first : watches[i];
+      if (watch.is_scaled && limits.can_back_off) continue;
       evidence = evidence + Evidence::of(i, watch, statistics[watch.id]);
     }
     evidence = team.merge(evidence);
@@ -93,11 +96,13 @@ struct Decision {
 
   struct Limits {
     double unscale, norm, clamp;
+    bool can_back_off;
+    Check::Plan plan;
   };
 
   SW_INLINE void decide(const Evidence& evidence, const Limits& limits) const {
     sw_step& step = *reporter.step;
-    const auto [unscale, norm_limit, clamp] = limits;
+    const auto [unscale, norm_limit, clamp, can_back_off, plan] = limits;
     const bool overflow = evidence.bad_gradient != Evidence::kNone;
     const double norm = std::sqrt(evidence.squares) * unscale;
     const double multiplier = unscale * lesser(1.0, norm_limit / (norm + kClipEpsilon));
@@ -105,14 +110,14 @@ struct Decision {
     step.multiplier = multiplier;
     step.clamp = clamp;
 
-    if (evidence.bad_value != Evidence::kNone) {
-      report(halts ? SW_RECORD_FAULT : SW_RECORD_WARNING, texts.nonfinite, evidence.bad_value);
-      if (halts) return;
+    if (plan.due && evidence.bad_value != Evidence::kNone) {
+      flag(plan, evidence.bad_value);
+      if (plan.halts()) return;
     }
-    if (overflow && loss_scale.can_back_off()) {
+    if (overflow && can_back_off) {
       skip(texts.skipped_overflow, evidence.bad_gradient, *loss_scale.scale);
-    } else if (halts && evidence.bad_checked_gradient != Evidence::kNone) {
-      return report(SW_RECORD_FAULT, texts.nonfinite, evidence.bad_checked_gradient);
+    } else if (plan.halts() && evidence.bad_checked_gradient != Evidence::kNone) {
+      return flag(plan, evidence.bad_checked_gradient);
     } else if (overflow) {
       skip(texts.skipped_nonfinite, evidence.bad_gradient);
     } else if (norm == INFINITY || (evidence.strain * multiplier > 1 &&
@@ -125,13 +130,13 @@ struct Decision {
     loss_scale.observe(overflow);
   }
 
-  SW_INLINE void skip(int32_t text, int32_t position, double value = 0) const {
-    reporter.step->skip = 1;
-    report(SW_RECORD_WARNING, text, position, value);
+  SW_INLINE void flag(const Check::Plan& plan, int32_t position) const {
+    check.flag(plan, watches[position].id, statistics[watches[position].id]);
   }
 
-  SW_INLINE void report(int32_t kind, int32_t text, int32_t position, double value = 0) const {
-    sw_record record = message(kind, text);
+  SW_INLINE void skip(int32_t text, int32_t position, double value = 0) const {
+    reporter.step->skip = 1;
+    sw_record record = message(SW_RECORD_WARNING, text);
     record.value = value;
     if (position != Evidence::kNone) {
       record.tensor = watches[position].id;

@@ -20,27 +20,17 @@ const double* setting(const HookContext& guard, const char* hook_type, const cha
   return hook ? hook->option(option).on_device() : nullptr;
 }
 
-std::vector<const sw_named*> checked_tensors(const HookContext& guard) {
-  const auto check = guard.hook("check_numerics");
-  if (!check) return {};
-  auto tensors = guard.tensors();
-  std::erase_if(tensors, [](const sw_named* named) {
-    return (named->roles & (SW_ROLE_WEIGHT | SW_ROLE_GRADIENT | SW_ROLE_VALUE)) == 0 ||
-           !is_float(tensor_of(named).dtype());
-  });
-  return check->select(tensors, "tensors", [](const sw_named* named) { return named->name; });
-}
-
 struct Watched {
   std::vector<Watch> watches;
   std::vector<ChunkItem> items;
+  bool only_floats = true;
 };
 
 // What the scan covers. The watches are in the order of execution: values as they were added, then
 // gradients from the last parameter to the first.
 Watched find_watched(const HookContext& guard) {
   Watched watched;
-  auto& [watches, items] = watched;
+  auto& [watches, items, only_floats] = watched;
   std::unordered_set<const sw_named*> checked;
   for (const sw_named* named : checked_tensors(guard)) {
     checked.insert(named);
@@ -48,15 +38,16 @@ Watched find_watched(const HookContext& guard) {
     if ((named->roles & SW_ROLE_VALUE) == 0 || tensor.count() == 0) continue;
     require(tensor.is_dense(), "cannot check '", named->name,
             "', which has gaps between its elements; exclude it in check_numerics");
-    watches.push_back({named->id, false, true, 0});
-    items.push_back({named->id, {{0, tensor.count()}}});
+    only_floats &= is_float(tensor.dtype());
+    watches.push_back({named->id, false, true, is_scaled(named->name), 0});
+    items.push_back({if_due(named->id), {{0, tensor.count()}}});
   }
   const auto values = std::ssize(watches);
   for (const sw_parameter* parameter : guard.parameters()) {
     const sw_named* gradient = parameter->gradient;
     if (tensor_of(gradient).count() == 0) continue;
     watches.push_back(
-        {gradient->id, true, checked.contains(gradient), 1 / parameter->largest_gradient});
+        {gradient->id, true, checked.contains(gradient), false, 1 / parameter->largest_gradient});
     items.push_back(chunk_item(gradient->id, parameter));
   }
   std::reverse(watches.begin() + values, watches.end());
@@ -64,21 +55,24 @@ Watched find_watched(const HookContext& guard) {
 }
 
 void plan_decision(const HookContext& guard) {
-  const auto [watches, items] = guard.option("scan").flag() ? find_watched(guard) : Watched{};
-  guard.schedule(Stage::decide, plan_scan(guard, items, guard.bindings(), guard.statistics()));
-  const auto check = guard.hook("check_numerics");
+  const auto [watches, items, only_floats] =
+      guard.option("scan").flag() ? find_watched(guard) : Watched{};
+  Scan scan = list_scan(guard, items, guard.bindings());
+  scan.records = guard.statistics();
+  scan.check = Check::of(guard);
+  guard.schedule(Stage::decide, plan_scan(guard, scan, only_floats));
   const Decision decision{
       guard.reporter(),
       guard.statistics(),
       guard.upload(watches),
       static_cast<int32_t>(watches.size()),
-      check && check->option("level").integer() == 0,
+      scan.check,
       guard.need("grad_norm").data<double>(),
       setting(guard, "clip_grad_norm", "max_norm"),
       setting(guard, "clip_grad_value", "clip_value"),
       LossScale::plan(guard),
       SpikeFilter::plan(guard),
-      {guard.label("not finite"), guard.label("skipped: the gradient is not finite"),
+      {guard.label("skipped: the gradient is not finite"),
        guard.label("skipped: the gradient overflowed at loss scale {2}"),
        guard.label("skipped: a gradient above {2} would overflow the optimizer's state"),
        guard.label("skipped: the gradient norm {2} is a spike")}};
@@ -93,12 +87,18 @@ void plan_commit(const HookContext& guard) {
     if ((named->roles & SW_ROLE_METRIC) == 0) continue;
     metrics.push_back({named->id, tensor_of(named).dtype(), named->tensor->data});
   }
+  std::vector<Checked> checked;
+  for (const sw_named* named : checked_tensors(guard))
+    checked.push_back({named->id, tensor_of(named).dtype()});
   const Commit commit{guard.reporter(),
                       guard.statistics(),
                       guard.upload(weights),
                       static_cast<int32_t>(weights.size()),
                       guard.upload(metrics),
                       static_cast<int32_t>(metrics.size()),
+                      Check::of(guard),
+                      guard.upload(checked),
+                      static_cast<int32_t>(checked.size()),
                       guard.need("guard/skips_in_a_row").data<int64_t>(),
                       guard.option("max_skips").on_device(),
                       {guard.label("the update made a weight non-finite"),
@@ -114,7 +114,8 @@ void declare(const HookContext& guard) {
   require(scans || !LossScale::is_dynamic(guard.hook("loss_scale")),
           "a dynamic 'loss_scale' needs scan: true");
   guard.provide("grad_norm", DType::f64, {}, scans ? SW_ROLE_METRIC : 0);
-  guard.provide("guard/skips_in_a_row", DType::i64, {}, SW_ROLE_SAVED | SW_ROLE_STAGED);
+  guard.provide("guard/skips_in_a_row", DType::i64, {}, SW_ROLE_SAVED);
+  guard.provide("guard/warned_step", DType::i64, {}, SW_ROLE_SAVED | SW_ROLE_STAGED);
   LossScale::declare(guard);
   SpikeFilter::declare(guard);
 }
@@ -140,12 +141,6 @@ void add_guard(Plugin& plugin) {
 
   // Kernels do not fuse across hooks, so these have none: the guard reads their options.
   const auto add_settings = [&](const Schema& schema) { plugin.hook(schema, nullptr, nullptr); };
-  add_settings(
-      {"check_numerics",
-       "Halts on a NaN or an Inf, and names the step and the tensor.",
-       {Option::string("tensors", "['*']", "Patterns for the names of tensors to check.").list(),
-        Option::string("exclude", "[]", "Patterns for names to leave out.").list(),
-        Option::integer("level", "0", "0 halts; 1 reports and goes on.").at_least(0).at_most(1)}});
   add_settings({"clip_grad_norm",
                 "Scales all gradients down together, so that their L2 norm is within a limit.",
                 {Option::number("max_norm", Option::kRequired, "The limit.").above(0).live()}});

@@ -6,63 +6,92 @@ namespace stepwell::numerics {
 namespace {
 
 constexpr int kLoadsInFlight = 4;
-constexpr int kBlocksPerMultiprocessor = 5;
 
 // A thread adds the same elements in the same order whatever the alignment, so a view gives the
 // same bits as a copy of it.
-template <class Stored>
-__device__ Statistics scan_chunk(const sw_binding& tensor, const Chunk& chunk) {
-  using Real = RealFor<Stored>;
-  constexpr int kWidth = sizeof(Stored);
-  constexpr int kSize = kVectorBytes / kWidth;
-  constexpr int kRound = kChunkThreads * kSize;
-
-  auto tally = Tally<Real>::empty();
-  const auto add = [&](const GpuPacket<kSize>& packet, const Words<kSize, kWidth>& words) {
-    for_each(packet, [&](int i) {
-      if (packet.holds(i)) tally.add(convert<Real>(words.template get<Stored>(i)));
-    });
-  };
-
-  const bool aligned = are_vector_aligned(tensor.data);
-  int done = 0;
-#pragma unroll 1
-  for (; aligned && done + kLoadsInFlight * kRound <= chunk.count;
-       done += kLoadsInFlight * kRound) {
-    const auto packet = [&](int i) {
-      return GpuPacket<kSize>{chunk.begin + done + i * kRound + threadIdx.x * kSize, kSize, true};
+template <class Stored, class Add>
+__device__ void read_chunk(const Stored* data, const Chunk& chunk, const Add& add) {
+  if constexpr (kIsComplex<Stored>) {
+#pragma unroll kLoadsInFlight
+    for (int i = threadIdx.x; i < chunk.count; i += kChunkThreads) add(data[chunk.begin + i]);
+  } else {
+    constexpr int kWidth = sizeof(Stored);
+    constexpr int kSize = lesser(kVectorBytes / kWidth, 8);
+    constexpr int kRound = kChunkThreads * kSize;
+    const auto add_all = [&](const GpuPacket<kSize>& packet, const Words<kSize, kWidth>& words) {
+      for_each(packet, [&](int i) {
+        if (packet.holds(i)) add(words.template get<Stored>(i));
+      });
     };
-    Words<kSize, kWidth> words[kLoadsInFlight];
+    const bool aligned = are_vector_aligned(data);
+    int done = 0;
+#pragma unroll 1
+    for (; aligned && done + kLoadsInFlight * kRound <= chunk.count;
+         done += kLoadsInFlight * kRound) {
+      const auto packet = [&](int i) {
+        return GpuPacket<kSize>{chunk.begin + done + i * kRound + threadIdx.x * kSize, kSize, true};
+      };
+      Words<kSize, kWidth> words[kLoadsInFlight];
 #pragma unroll
-    for (int i = 0; i < kLoadsInFlight; ++i)
-      words[i] = packet(i).template load<kWidth>(tensor.data, kWidth);
+      for (int i = 0; i < kLoadsInFlight; ++i)
+        words[i] = packet(i).template load<kWidth>(data, kWidth);
 #pragma unroll
-    for (int i = 0; i < kLoadsInFlight; ++i) add(packet(i), words[i]);
+      for (int i = 0; i < kLoadsInFlight; ++i) add_all(packet(i), words[i]);
+    }
+    for_each_packet<kSize>(chunk, done, aligned, [&](const GpuPacket<kSize>& packet) {
+      add_all(packet, packet.template load<kWidth>(data, kWidth));
+    });
   }
-  for_each_packet<kSize>(chunk, done, aligned, [&](const GpuPacket<kSize>& packet) {
-    add(packet, packet.template load<kWidth>(tensor.data, kWidth));
-  });
-  return finish_chunk(tally, tensor, chunk);
 }
 
-// Bound by memory. A block takes one chunk.
-__global__ void __launch_bounds__(kChunkThreads, kBlocksPerMultiprocessor) scan_kernel(Scan scan) {
-  const Chunk chunk = scan.table.chunks[blockIdx.x];
-  const sw_binding tensor = scan.tensors[chunk.item];
+// Bound by memory. A block takes one chunk. The usual scan has no registers to spare for the rarer
+// dtypes or for a narrow range, so they have a kernel of their own.
+template <bool kOnlyFloats>
+__global__ void __launch_bounds__(kChunkThreads, kOnlyFloats ? 5 : 3)
+    scan_kernel(const __grid_constant__ Scan scan) {
+  const Chunk chunk = scan.table[blockIdx.x];
+  const sw_binding tensor = scan.tensor(chunk.item);
   await_previous_kernel();
+  const int64_t step = scan.current_step();
+
+  const auto scan_chunk = [&]<class Stored>(Stored) {
+    using Real = TalliedAs<Stored>;
+    const auto* data = static_cast<const Stored*>(tensor.data);
+    const bool narrows = !kOnlyFloats && scan.range.is_set();
+    auto tally = Tally<Real>::empty();
+    int32_t overflows = 0, underflows = 0;
+    read_chunk(data, chunk, [&](Stored stored) {
+      const auto value = convert<Real>(stored);
+      tally.add(value);
+      if (!narrows) return;
+      overflows += scan.range.overflows(value);
+      underflows += scan.range.underflows(value);
+    });
+    Statistics found = finish_chunk(tally, ValuesOf<Stored, Real>{data}, chunk);
+    if (narrows) {
+      found.overflows = BlockTeam<kChunkThreads>::merge(overflows);
+      found.underflows = BlockTeam<kChunkThreads>::merge(underflows);
+    }
+    return found;
+  };
+
   Statistics partial{};
-  if (tensor.data != nullptr) {
-    partial = visit_float(DType{tensor.dtype},
-                          [&]<class Stored>(Stored) { return scan_chunk<Stored>(tensor, chunk); });
+  if (tensor.data != nullptr && scan.is_read(chunk.item)) {
+    if constexpr (kOnlyFloats) {
+      partial = visit_float(DType{tensor.dtype}, scan_chunk);
+    } else {
+      partial = visit_numeric(DType{tensor.dtype}, scan_chunk);
+    }
   }
   hand_in(scan.table, chunk, partial,
-          [&](const Statistics& total) { scan.statistics[chunk.item] = total; });
+          [&](const Statistics& total) { scan.finish(chunk.item, tensor, step, total); });
 }
 
 }  // namespace
 
-Task plan_scan_on_cuda(const Scan& scan) {
-  return launcher(scan_kernel, scan.table.count, kChunkThreads, scan);
+Task plan_scan_on_cuda(const Scan& scan, bool only_floats) {
+  return launcher(only_floats ? scan_kernel<true> : scan_kernel<false>, scan.table.count,
+                  kChunkThreads, scan);
 }
 
 }  // namespace stepwell::numerics

@@ -30,7 +30,7 @@ void require_dense(const Tensor& tensor) {
 Status deliver(Session& session) {
   const auto fault = session.reports.fault();  // First, so that all records before it have arrived.
   session.reports.drain();
-  if (fault) throw Error(Error::Kind::fault, session.reports.describe(*fault));
+  if (fault) throw Error(Error::Kind::fault, fault->message);
   return session.reports.status;
 }
 
@@ -162,6 +162,14 @@ void Runtime::end_step(Stream stream) {
   session_->pipeline.run(SW_STAGE_GRADIENTS, SW_STAGE_COMMIT, stream);
 }
 
+void Runtime::probe(const std::string& op, const std::string& name, const Tensor& tensor,
+                    Stream stream) {
+  const DeviceScope scope(*session_->backend, "stepwell: probe");
+  session_->expect(Phase::prepared, "probe");
+  session_->check_reachable(tensor, "the probe '" + op + ":" + name + "'");
+  session_->pipeline.probe(session_->tensors.probe(op, name, tensor), stream);
+}
+
 Graph Runtime::capture(std::function<void(Stream)> body) {
   const DeviceScope scope(*session_->backend, "stepwell: capture");
   Graph graph;
@@ -212,9 +220,20 @@ Statistics Runtime::statistics(const std::string& name) {
   const DeviceScope scope(*session_->backend, "stepwell: statistics");
   session_->expect(Phase::prepared, "statistics");
   const detail::Named& named = session_->tensors.get(name);
-  if (!session_->tensors.is_published(named)) return {};
   session_->backend->synchronize();
-  return session_->backend->read(session_->tensors.statistics() + named.abi.id);
+  if (session_->tensors.is_published(named))
+    return session_->backend->read(session_->tensors.statistics() + named.abi.id);
+  const auto history = session_->tensors.history(named);
+  return history.empty() ? Statistics{}
+                         : Statistics{std::ranges::max(history, {}, &sw_snapshot::step).statistics};
+}
+
+std::optional<Fault> Runtime::fault() const { return session_->reports.fault(); }
+
+std::vector<StepRecord> Runtime::history() {
+  const DeviceScope scope(*session_->backend, "stepwell: history");
+  session_->backend->synchronize();
+  return session_->reports.history();
 }
 
 void Runtime::clear_halt() {

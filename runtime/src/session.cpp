@@ -23,7 +23,7 @@ Session::Session(const Document& config)
       factory(host_table(), settings["plugins"].strings(), settings["prefer"].strings()),
       constructing_(std::in_place, *backend, "stepwell: start"),
       state(*backend),
-      tensors(*backend, state),
+      tensors(*backend, state, settings["history_steps"].integer()),
       parameters(tensors, settings["frozen"].strings()),
       reports(*backend, tensors, settings["ring_records"].integer()),
       pipeline(*this) {
@@ -43,10 +43,10 @@ void Session::expect(Phase expected, const char* function) const {
 
 void Session::require_undamaged(const char* action) const {
   const auto fault = reports.fault();
-  if (!fault || fault->kind != SW_RECORD_DAMAGE) return;
+  if (!fault || !fault->damaged) return;
   throw Error(Error::Kind::fault,
               concat("cannot ", action, " with damaged weights; load the last checkpoint. ",
-                     reports.describe(*fault)));
+                     fault->message));
 }
 
 void Session::settle() {

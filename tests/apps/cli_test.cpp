@@ -2,20 +2,15 @@
 #include <thread>
 
 #include "apps/workspace.hpp"
-#include "support/harness.hpp"
 
 namespace test {
 namespace {
 
 ON_EACH_DEVICE(Train);
 
-MATCHER_P2(Exits, status, text, "") {
-  *result_listener << "status " << arg.status << ": " << arg.output;
-  return arg.status == status && arg.output.find(text) != std::string::npos;
-}
-
 void expect_same_run(const Workspace& space, const std::string& first, const std::string& second) {
-  for (const std::string file : {"/checkpoint.safetensors", "/metrics.jsonl"}) {
+  for (const std::string file :
+       {"/checkpoint.safetensors", "/metrics.jsonl", "/statistics.jsonl"}) {
     EXPECT_TRUE(space.read(first + file) == space.read(second + file)) << second << file;
   }
 }
@@ -77,6 +72,16 @@ TEST_P(Train, AFaultExitsWithThreeAndResumingMeetsItAgain) {
               Exits(3, first.output.substr(first.output.find("error:"))));
   EXPECT_THAT(space.read("output"), HasSubstr("fault.safetensors after step 1"));
   EXPECT_EQ(std::ranges::count(space.read("run/metrics.jsonl"), '\n'), 1);
+  const auto fault = nlohmann::json::parse(space.read("run/fault.json"));
+  EXPECT_EQ(fault["rows"].size(), 32);
+  EXPECT_THAT(first.output,
+              HasSubstr(sw::concat("training rows ", fault["rows"][0], " ", fault["rows"][1])));
+
+  // With other settings it goes on.
+  EXPECT_THAT(space.train("run", {"--resume", "--set", "model.dtype=f16", "--set",
+                                  "hooks.check_numerics.level=1", "--set", "train.steps=5"}),
+              Exits(0, "step 5/5"));
+  EXPECT_TRUE(fs::exists(space / "run/earlier-fault.json"));
 }
 
 DEVICE_SUITE(Cli, "cpu");

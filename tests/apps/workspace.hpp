@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/files.hpp"
+#include "support/harness.hpp"
 
 namespace test {
 
@@ -15,6 +16,11 @@ struct Outcome {
   int status;  // Minus the signal's number, if one ended it.
   std::string output;
 };
+
+MATCHER_P2(Exits, status, text, "") {
+  *result_listener << "status " << arg.status << ": " << arg.output;
+  return arg.status == status && arg.output.find(text) != std::string::npos;
+}
 
 class Workspace : public Scratch {
  public:

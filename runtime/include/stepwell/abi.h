@@ -58,7 +58,8 @@ enum {
   SW_ROLE_METRIC = 1 << 3, /* A scalar that goes into each step's record. */
   SW_ROLE_SAVED = 1 << 4,  /* Goes into checkpoints. */
   SW_ROLE_STAGED = 1 << 5, /* Small state whose changes count only if the step does not halt. */
-  SW_ROLE_MASTER = 1 << 6  /* More bits of a weight. Zeros must mean that there are none. */
+  SW_ROLE_MASTER = 1 << 6, /* More bits of a weight. Zeros must mean that there are none. */
+  SW_ROLE_PROBE = 1 << 7   /* An activation that the caller shows in passing, named OP:TENSOR. */
 };
 
 typedef struct sw_named {
@@ -67,6 +68,7 @@ typedef struct sw_named {
   int32_t id; /* Its index in sw_context.bindings and .statistics, and its name in records. */
   uint32_t roles;
   const sw_tensor* tensor;
+  const char* op; /* A probe's; otherwise NULL. */
 } sw_named;
 
 /* Slices begin at multiples of this many elements, and per-block state has one value for each. */
@@ -104,12 +106,6 @@ typedef struct sw_declaration {
 
 /* ---- In device memory ---- */
 
-/* Where a named tensor is now. A gradient's `data` is NULL while its parameter has none. */
-typedef struct sw_binding {
-  void* data;
-  int32_t dtype;
-} sw_binding;
-
 /* Mergeable statistics. `min` to `squares` cover the finite values; all zeros is the empty set. */
 typedef struct sw_statistics {
   int64_t count, nans, infs, zeros;
@@ -117,7 +113,22 @@ typedef struct sw_statistics {
   double min, max;         /* Meaningful if there is a finite value. */
   double sum, squares;     /* Of the values divided by 2^exponent, so that neither overflows. */
   int64_t exponent;
+  int64_t overflows, underflows; /* In a narrower format, if the scan was asked about one. */
 } sw_statistics;
+
+typedef struct sw_snapshot {
+  int64_t step; /* 0 if the slot is unused. */
+  sw_statistics statistics;
+} sw_snapshot;
+
+/* Where a named tensor is now. A gradient's `data` is NULL while its parameter has none. */
+typedef struct sw_binding {
+  void* data;
+  int32_t dtype;
+  /* The flight recorder. Whoever finds its statistics puts them in history[step & history_mask]. */
+  int32_t history_mask;
+  sw_snapshot* history; /* May be NULL. */
+} sw_binding;
 
 typedef struct sw_step {
   int64_t steps;     /* Steps that have ended. Messages call the one in progress `steps + 1`. */
@@ -138,6 +149,8 @@ typedef struct sw_step {
 enum {
   SW_RECORD_METRIC,  /* `tensor` has `value`. */
   SW_RECORD_STEP,    /* Closes a step. Arguments: the update count; whether it was skipped. */
+  SW_RECORD_CHECK,   /* The `statistics` of `tensor`. Arguments: whether reported; whether recorded.
+                      */
   SW_RECORD_WARNING, /* `text`, about `tensor`, whose `statistics` are given if they count any. */
   SW_RECORD_FAULT,   /* The same, and the run halts with its state as it was before the step. */
   SW_RECORD_DAMAGE   /* A fault found after weights were written: they must not be saved. */
@@ -219,6 +232,18 @@ typedef struct sw_task {
   void (*destroy)(void* self); /* May be NULL. */
 } sw_task;
 
+/* What a hook can hear of. Either function may be NULL. */
+typedef struct sw_listener {
+  size_t size;
+  void* self;
+  /* The caller has shown an activation. This may allocate through the host, in a capture too. */
+  sw_status (*probe)(void* self, const sw_named* probe, const sw_binding* binding,
+                     sw_stream stream);
+  /* The host has drained a record. */
+  sw_status (*record)(void* self, const sw_record* record);
+  void (*destroy)(void* self); /* May be NULL. */
+} sw_listener;
+
 typedef struct sw_operands {
   size_t size;
   const sw_tensor* const* inputs;
@@ -232,6 +257,7 @@ typedef struct sw_context {
   const struct sw_host* host;
   const char* name;
   int32_t device; /* SW_CPU or SW_CUDA. The GPU is current during every call. */
+  int32_t ordinal;
   int32_t multiprocessors;
   int32_t is_hook; /* Then a fault that it reports halts the step at once. */
   sw_step* step;
@@ -312,6 +338,7 @@ typedef struct sw_host {
   sw_status (*slice)(sw_context*, const sw_parameter*, const sw_slice* slices, int32_t count);
   /* While planning. The context owns the task from then on, even if this fails. */
   sw_status (*schedule)(sw_context*, int32_t stage, sw_task task);
+  sw_status (*listen)(sw_context*, const sw_listener*);
 
   /* While enqueueing. */
   void (*parallel_for)(sw_context*, int64_t count, void (*body)(void* self, int64_t index),
@@ -320,6 +347,12 @@ typedef struct sw_host {
   sw_status (*order)(sw_context*, sw_stream earlier, sw_stream later);
   /* Publishes a record from CPU code; the runtime fills in its seal and step. */
   void (*report)(sw_context*, const sw_record*);
+
+  /* At any time. */
+  void (*log)(sw_context*, const char* line);
+  /* Adds `text` to messages about a tensor; with an id of -1, about any that has no text of its
+   * own. */
+  void (*annotate)(sw_context*, int32_t id, const char* text);
 } sw_host;
 
 /* Everything here stays valid for the life of the process. */

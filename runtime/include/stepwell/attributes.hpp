@@ -22,7 +22,9 @@
 #ifdef __CUDA_ARCH__
 #define SW_LANES _Pragma("unroll")
 #define SW_UNROLL _Pragma("unroll")
+#define SW_KEEP_LOOP _Pragma("unroll 1")
 #else
 #define SW_LANES _Pragma("omp simd")
 #define SW_UNROLL
+#define SW_KEEP_LOOP
 #endif

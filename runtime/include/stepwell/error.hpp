@@ -32,6 +32,18 @@ std::string concat(const Parts&... parts) {
   return text.str();
 }
 
+// Text with its control characters escaped, so that it stays on one line of a log or a terminal.
+inline std::string printable(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string result;
+  for (const char c : text) {
+    const bool is_control = (c >= 0 && c < ' ') || c == 0x7f;
+    result +=
+        is_control ? std::string{'\\', 'x', kDigits[c / 16], kDigits[c % 16]} : std::string{c};
+  }
+  return result;
+}
+
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... parts) {
   throw Error(Error::Kind::input, concat(parts...));

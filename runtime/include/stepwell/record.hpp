@@ -28,7 +28,7 @@ struct SealedRecord {
   }
 
   SW_INLINE static bool is_sent(const sw_record& record, int word) {
-    return word < kWordsBeforeStatistics || record.kind >= SW_RECORD_WARNING;
+    return word < kWordsBeforeStatistics || record.kind >= SW_RECORD_CHECK;
   }
 };
 

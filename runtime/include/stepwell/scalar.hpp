@@ -146,6 +146,10 @@ SW_INLINE double read_float(const void* data, DType dtype, int64_t index) {
       dtype, [&]<class T>(T) { return convert<double>(static_cast<const T*>(data)[index]); });
 }
 
+SW_INLINE void write_float(void* data, DType dtype, int64_t index, double value) {
+  visit_float(dtype, [&]<class T>(T) { static_cast<T*>(data)[index] = convert<T>(value); });
+}
+
 // Converts `count` elements in host memory.
 inline void convert_array(const void* from, DType from_dtype, void* to, DType to_dtype,
                           int64_t count) {

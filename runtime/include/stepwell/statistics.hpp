@@ -50,6 +50,8 @@ struct Statistics : sw_statistics {
     a.nans += b.nans;
     a.infs += b.infs;
     a.zeros += b.zeros;
+    a.overflows += b.overflows;
+    a.underflows += b.underflows;
     a.sum += b.sum;
     a.squares += b.squares;
     return a;

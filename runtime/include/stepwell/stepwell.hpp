@@ -24,11 +24,26 @@ struct Status {
   int64_t dropped_records = 0;  // Lost to a full ring. Only synchronize() counts them.
 };
 
+struct TensorRecord {
+  std::string_view name;  // Valid while the runtime is, as are the names of metrics.
+  DType dtype;
+  Statistics statistics;
+};
+
 struct StepRecord {
   int64_t step = 0;  // The first is 1.
   int64_t updates = 0;
   bool skipped = false;
   std::vector<std::pair<std::string_view, double>> metrics;
+  std::vector<TensorRecord> tensors;  // Those that were reported or recorded in this step.
+};
+
+struct Fault {
+  int64_t step;
+  std::string tensor;  // Empty if it is not about one.
+  Shape element;       // Of its first NaN or Inf.
+  std::string message;
+  bool damaged;  // Weights were written, so the state cannot be saved.
 };
 
 using Metadata = std::map<std::string, std::string>;
@@ -96,6 +111,10 @@ class SW_API Runtime {
   // A step. These only enqueue, so they can be captured by `capture` or by the caller.
   void begin_step(Stream stream = nullptr);
   void end_step(Stream stream = nullptr);
+  // Checks an activation from inside the caller's forward or backward pass, as OP:NAME. A name that
+  // ends in ".grad" carries the loss scale. Only the first call for a name and size allocates.
+  void probe(const std::string& op, const std::string& name, const Tensor& tensor,
+             Stream stream = nullptr);
   Graph capture(std::function<void(Stream)> body);
 
   // Between steps or replays, in stream order, and not during a capture.
@@ -113,6 +132,10 @@ class SW_API Runtime {
   void on_step(std::function<void(const StepRecord&)> callback);
   // Of a weight, a gradient or a checked tensor, from the last step. Waits for the device.
   Statistics statistics(const std::string& name);
+  std::optional<Fault> fault() const;  // Never waits.
+  // The flight recorder: `step` and `tensors` of the last steps, oldest first. Waits for the
+  // device.
+  std::vector<StepRecord> history();
   // Lets a halted run go on, from the state that it had before the step with the fault.
   void clear_halt();
 
@@ -134,8 +157,5 @@ class SW_API Runtime {
 // Sends the library's log lines to `sink` instead of glog, for the whole process.
 enum class Severity { info, warning };
 SW_API void set_log_sink(std::function<void(Severity, const std::string&)> sink);
-
-// Text with its control characters escaped, so that it stays on one line of a log or a terminal.
-SW_API std::string printable(std::string_view text);
 
 }  // namespace stepwell

@@ -5,7 +5,8 @@
 #include <bit>
 #include <nlohmann/json.hpp>
 
-namespace stepwell::detail {
+namespace stepwell {
+namespace detail {
 namespace {
 
 using Json = nlohmann::json;
@@ -67,10 +68,6 @@ std::optional<std::string_view> safetensors_name(DType dtype) {
   return found != std::end(kNames) ? std::optional(found->second) : std::nullopt;
 }
 
-std::string StoredTensor::describe() const {
-  return fmt::format("{} [{}]", dtype_name, fmt::join(shape, ", "));
-}
-
 SafetensorsHeader SafetensorsHeader::read(const File& file) {
   const std::string invalid = file.path().string() + " is not a valid safetensors file: ";
   std::array<char, kLengthBytes> length_bytes{};
@@ -119,4 +116,19 @@ void SafetensorsHeader::encode() {
   bytes = std::string(length.begin(), length.end()) + text;
 }
 
-}  // namespace stepwell::detail
+}  // namespace detail
+
+std::string StoredTensor::describe() const {
+  return fmt::format("{} [{}]", dtype_name, fmt::join(shape, ", "));
+}
+
+std::vector<StoredTensor> list_safetensors(const std::filesystem::path& file) {
+  auto header = detail::SafetensorsHeader::read(detail::File::open(file));
+  for (StoredTensor& stored : header.tensors) {
+    stored.begin += header.bytes.size();
+    stored.end += header.bytes.size();
+  }
+  return std::move(header.tensors);
+}
+
+}  // namespace stepwell

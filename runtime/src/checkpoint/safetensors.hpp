@@ -1,7 +1,7 @@
 // The safetensors format: a length, a JSON header, then each tensor's bytes in row-major order.
 #pragma once
 
-#include <stepwell/stepwell.hpp>
+#include <stepwell/safetensors.hpp>
 
 #include "support/file.hpp"
 
@@ -9,19 +9,9 @@ namespace stepwell::detail {
 
 std::optional<std::string_view> safetensors_name(DType dtype);
 
-struct StoredTensor {
-  std::string name;
-  std::string dtype_name;
-  std::optional<DType> dtype;  // Empty for one that Stepwell does not have.
-  Shape shape;
-  uint64_t begin, end;  // From the end of the header.
-
-  std::string describe() const;
-};
-
 struct SafetensorsHeader {
   Metadata metadata;
-  std::vector<StoredTensor> tensors;  // In the order of their bytes.
+  std::vector<StoredTensor> tensors;  // In order, with offsets from the end of the header.
   std::string bytes;                  // As in the file, with the length in front.
 
   // Checks it against the size of the file.

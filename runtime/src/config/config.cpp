@@ -17,6 +17,9 @@ constexpr std::array kSettings = {
     Option::path("plugins", "[]", "More plugin files, or folders of them.").list(),
     Option::string("prefer", "[]", "The plugins that win when two register one thing.").list(),
     Option::string("frozen", "[]", "Patterns for parameters that no optimizer updates.").list(),
+    Option::integer("history_steps", "32", "Steps that the flight recorder keeps.")
+        .at_least(1)
+        .at_most(4096),
     Option::integer("ring_records", "32768", "Records that can wait for the host.")
         .at_least(16)
         .at_most(1 << 22),

@@ -11,6 +11,7 @@ Context::Context(Session& session, const sw_schema& schema, std::string name, Op
                  &host_table(),
                  nullptr,
                  static_cast<int32_t>(session.backend->device.kind),
+                 session.backend->device.ordinal,
                  session.backend->multiprocessors,
                  0,
                  session.state.on_device(),
@@ -26,6 +27,9 @@ Context::Context(Session& session, const sw_schema& schema, std::string name, Op
 }
 
 Context::~Context() {
+  for (const sw_listener& listener : listeners) {
+    if (listener.destroy != nullptr) listener.destroy(listener.self);
+  }
   for (const sw_task& task : tasks) {
     if (task.destroy != nullptr) task.destroy(task.self);
   }

@@ -46,6 +46,7 @@ class Context : public sw_context {
   std::vector<Owned> resources;
   std::vector<std::shared_ptr<Context>> children;
   std::vector<sw_task> tasks;
+  std::vector<sw_listener> listeners;
 
  private:
   const Context* first_unsafe_to_capture() const;

@@ -4,6 +4,7 @@
 #include <stepwell/plugin/report.hpp>
 
 #include "session.hpp"
+#include "support/log.hpp"
 
 namespace stepwell::detail {
 namespace {
@@ -110,6 +111,14 @@ sw_status schedule(sw_context* context, int32_t stage, sw_task task) {
   });
 }
 
+sw_status listen(sw_context* context, const sw_listener* listener) {
+  return catch_status([&] {
+    self(context).listeners.push_back(*listener);
+    expect_phase(context, Context::Phase::planning, "listen");
+    if (listener->record != nullptr) session(context).reports.listeners.push_back(*listener);
+  });
+}
+
 void parallel_for(sw_context* context, int64_t count, void (*body)(void*, int64_t), void* state) {
   if (count == 1) return body(state, 0);
   const int limit = session(context).threads;
@@ -123,6 +132,14 @@ sw_status order(sw_context* context, sw_stream earlier, sw_stream later) {
 
 void report(sw_context* context, const sw_record* record) {
   kit::Reporter{context->step, context->ring, context->is_hook != 0}.report(*record);
+}
+
+void log_line(sw_context* /*context*/, const char* line) {
+  catch_status([&] { log(Severity::info, line); });
+}
+
+void annotate(sw_context* context, int32_t id, const char* text) {
+  session(context).reports.notes[id] = text;
 }
 
 }  // namespace
@@ -144,9 +161,12 @@ const sw_host& host_table() {
                                      .claim = claim,
                                      .slice = slice,
                                      .schedule = schedule,
+                                     .listen = listen,
                                      .parallel_for = parallel_for,
                                      .order = order,
-                                     .report = report};
+                                     .report = report,
+                                     .log = log_line,
+                                     .annotate = annotate};
   return kTable;
 }
 

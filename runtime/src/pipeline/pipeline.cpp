@@ -128,6 +128,17 @@ void Pipeline::run(int32_t first_stage, int32_t last_stage, Stream stream) const
   }
 }
 
+void Pipeline::probe(const Named& probe, Stream stream) const {
+  const sw_binding binding = session_.tensors.binding(probe);
+  for (const Hook& hook : hooks_) {
+    for (const sw_listener& listener : hook.context->listeners) {
+      if (listener.probe == nullptr) continue;
+      hook.context->attribute(
+          [&] { throw_status(listener.probe(listener.self, &probe.abi, &binding, stream)); });
+    }
+  }
+}
+
 void Pipeline::set_hyperparameter(const std::string& name, const std::vector<double>& values,
                                   Stream stream) {
   std::vector<std::string> names;

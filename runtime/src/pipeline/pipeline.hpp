@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pipeline/context.hpp"
+#include "pipeline/tensor_table.hpp"
 
 namespace stepwell::detail {
 
@@ -20,6 +21,7 @@ class Pipeline {
   void prepare();
   void schedule(int32_t stage, const Context& hook, const sw_task& task);
   void run(int32_t first_stage, int32_t last_stage, Stream stream) const;
+  void probe(const Named& probe, Stream stream) const;
   void set_hyperparameter(const std::string& name, const std::vector<double>& values,
                           Stream stream);
 

@@ -1,5 +1,7 @@
 #include "pipeline/tensor_table.hpp"
 
+#include <utility>
+
 #include "support/suggest.hpp"
 
 namespace stepwell::detail {
@@ -12,7 +14,7 @@ Named& TensorTable::add(const std::string& name, const Tensor& tensor, uint32_t 
   }
   const auto id = static_cast<int32_t>(named_.size());
   Named& named = named_.emplace_back(Named{{}, name, provider, tensor});
-  named.abi = {sizeof(sw_named), named.name.c_str(), id, roles, &named.tensor.abi()};
+  named.abi = {sizeof(sw_named), named.name.c_str(), id, roles, &named.tensor.abi(), nullptr};
   by_name_[named.name] = &named;
   return named;
 }
@@ -49,6 +51,21 @@ Named& TensorTable::provide(const sw_declaration& declaration, const std::string
   return named;
 }
 
+const Named& TensorTable::probe(const std::string& op, const std::string& name,
+                                const Tensor& tensor) {
+  const std::string full = op + ":" + name;
+  const Named* known = find(full);
+  if (known != nullptr && known->has(SW_ROLE_PROBE)) {
+    named_[known->abi.id].tensor = tensor;
+    return *known;
+  }
+  Named& named = add(full, tensor, SW_ROLE_PROBE, "a probe");
+  named.op = op;
+  named.abi.op = named.op.c_str();
+  named.history = allocate_histories(1);
+  return named;
+}
+
 uint64_t* TensorTable::random_counter(const std::string& sequence) {
   const std::string name = concat(kRandomPrefix, sequence);
   const Named* named = find(name);
@@ -78,10 +95,38 @@ void TensorTable::reset(const Named& named) const {
   backend_.copy_now(named.tensor.data(), named.initial.data(), named.initial.size());
 }
 
+sw_snapshot* TensorTable::allocate_histories(size_t tensors) {
+  const size_t bytes = tensors * history_length_ * sizeof(sw_snapshot);
+  return static_cast<sw_snapshot*>(
+      histories_.emplace_back(backend_.allocate(bytes), bytes).first.get());
+}
+
+sw_binding TensorTable::binding(const Named& named) const {
+  return {named.tensor.data(), named.abi.tensor->dtype, static_cast<int32_t>(history_length_ - 1),
+          named.history};
+}
+
+std::vector<sw_snapshot> TensorTable::history(const Named& named) const {
+  std::vector<sw_snapshot> snapshots(named.history != nullptr ? history_length_ : 0);
+  backend_.copy_now(snapshots.data(), named.history, snapshots.size() * sizeof(sw_snapshot));
+  return snapshots;
+}
+
+void TensorTable::clear_statistics() const {
+  backend_.zero_now(statistics(), published_ * sizeof(Statistics));
+  for (const auto& [memory, bytes] : histories_) backend_.zero_now(memory.get(), bytes);
+}
+
 void TensorTable::publish() {
+  const auto is_scanned = [](const Named& named) {
+    return named.has(SW_ROLE_WEIGHT | SW_ROLE_GRADIENT | SW_ROLE_VALUE);
+  };
+  sw_snapshot* next = allocate_histories(std::ranges::count_if(named_, is_scanned));
   std::vector<sw_binding> bindings;
-  for (const Named& named : named_)
-    bindings.push_back({named.tensor.data(), named.abi.tensor->dtype});
+  for (Named& named : named_) {
+    if (is_scanned(named)) named.history = std::exchange(next, next + history_length_);
+    bindings.push_back(binding(named));
+  }
   published_ = bindings.size();
   bindings_ = backend_.allocate(published_ * sizeof(sw_binding));
   statistics_ = backend_.allocate(published_ * sizeof(Statistics));
@@ -90,8 +135,8 @@ void TensorTable::publish() {
 
 void TensorTable::rebind(const Named& named, const std::optional<Tensor>& tensor, Stream stream) {
   if (tensor) named_[named.abi.id].tensor = *tensor;
-  const sw_binding binding{tensor ? tensor->data() : nullptr, named.abi.tensor->dtype};
-  backend_.copy(bindings() + named.abi.id, &binding, sizeof binding, stream);
+  void* const data = tensor ? tensor->data() : nullptr;
+  backend_.copy(&bindings()[named.abi.id].data, &data, sizeof data, stream);
 }
 
 }  // namespace stepwell::detail

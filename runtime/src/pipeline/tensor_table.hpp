@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <deque>
 #include <stepwell/statistics.hpp>
 #include <unordered_map>
@@ -19,6 +20,8 @@ struct Named {
   const Named* weight = nullptr;  // Whose state it is.
   std::string initial = {};       // Its first bytes; empty for zeros.
   Owned memory = {};
+  std::string op = {};  // A probe's.
+  sw_snapshot* history = nullptr;
 
   bool has(uint32_t role) const { return (abi.roles & role) != 0; }
 };
@@ -26,11 +29,16 @@ struct Named {
 // The one table through which hooks and the caller share tensors. An id is a position in it.
 class TensorTable {
  public:
-  TensorTable(Backend& backend, RunState& state) : backend_(backend), state_(state) {}
+  TensorTable(Backend& backend, RunState& state, int64_t history_steps)
+      : backend_(backend),
+        state_(state),
+        history_length_(std::bit_ceil(static_cast<size_t>(history_steps))) {}
 
   Named& add(const std::string& name, const Tensor& tensor, uint32_t roles,
              const std::string& provider);
   Named& provide(const sw_declaration& declaration, const std::string& provider);
+  // Adds a probe on first sight, and points it at `tensor`.
+  const Named& probe(const std::string& op, const std::string& name, const Tensor& tensor);
   // The call counter of a named random sequence. It is made on first use.
   uint64_t* random_counter(const std::string& sequence);
   static constexpr std::string_view kRandomPrefix = "random/";
@@ -44,20 +52,24 @@ class TensorTable {
   void publish();
   sw_binding* bindings() const { return static_cast<sw_binding*>(bindings_.get()); }
   Statistics* statistics() const { return static_cast<Statistics*>(statistics_.get()); }
-  void clear_statistics() const {
-    backend_.zero_now(statistics(), published_ * sizeof(Statistics));
-  }
+  sw_binding binding(const Named& named) const;
+  std::vector<sw_snapshot> history(const Named& named) const;  // In no order; some are unused.
+  void clear_statistics() const;
   bool is_published(const Named& named) const {
     return static_cast<size_t>(named.abi.id) < published_;
   }
   void rebind(const Named& named, const std::optional<Tensor>& tensor, Stream stream);
 
  private:
+  sw_snapshot* allocate_histories(size_t tensors);
+
   Backend& backend_;
   RunState& state_;
+  size_t history_length_;
   std::deque<Named> named_;
   std::unordered_map<std::string_view, const Named*> by_name_;
   Owned bindings_, statistics_;
+  std::vector<std::pair<Owned, size_t>> histories_;  // With their sizes in bytes.
   size_t published_ = 0;
 };
 

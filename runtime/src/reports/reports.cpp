@@ -1,5 +1,7 @@
 #include "reports/reports.hpp"
 
+#include <fmt/format.h>
+
 #include <atomic>
 #include <bit>
 #include <boost/algorithm/string/replace.hpp>
@@ -25,14 +27,26 @@ std::optional<sw_record> arrived(sw_record& slot, uint64_t position) {
 }
 
 // The coordinates of the element that is `offset` into a dense tensor's memory.
-std::string coordinates(const Tensor& tensor, int64_t offset) {
-  std::string text;
+Shape coordinates(const Tensor& tensor, int64_t offset) {
+  const bool dense = tensor.is_dense();  // Otherwise a row-major copy of it was scanned.
+  Shape element(tensor.rank());
   for (int axis = 0; axis < tensor.rank(); ++axis) {
-    const int64_t index =
-        tensor.size(axis) > 1 ? offset / tensor.stride(axis) % tensor.size(axis) : 0;
-    text += concat(axis > 0 ? ", " : "", index);
+    if (tensor.size(axis) > 1)
+      element[axis] =
+          offset / (dense ? tensor.stride(axis) : tensor.count(axis + 1)) % tensor.size(axis);
   }
-  return "[" + text + "]";
+  return element;
+}
+
+TensorRecord record_of(const Named& named, const sw_statistics& statistics) {
+  return {named.name, named.tensor.dtype(), {statistics}};
+}
+
+// Where a tensor comes in a step: inputs, probes, results, gradients from the last, then weights.
+std::pair<int, int32_t> execution_order(const Named& named) {
+  if (named.has(SW_ROLE_WEIGHT)) return {4, named.abi.id};
+  if (named.has(SW_ROLE_GRADIENT)) return {3, -named.abi.id};
+  return {named.has(SW_ROLE_METRIC) ? 2 : named.has(SW_ROLE_PROBE) ? 1 : 0, named.abi.id};
 }
 
 }  // namespace
@@ -57,19 +71,27 @@ int32_t Reports::label(const std::string& text) {
 }
 
 void Reports::drain() {
+  const auto fault = arrived(header().first_fault, 0);
   const std::atomic_ref read(header().read);
   for (;;) {
     const uint64_t position = read.load(std::memory_order_relaxed);
     sw_record& slot = ring().records[position & (capacity_ - 1)];
     const auto record = arrived(slot, position);
-    if (!record) return;
+    if (!record) break;
     slot.seal = 0;  // So the old record cannot pass for the next one by a chance match.
     read.store(position + 1, std::memory_order_release);
     deliver(*record);
   }
+  if (fault && !std::exchange(fault_told_, true)) tell_listeners(*fault);
+}
+
+void Reports::tell_listeners(const sw_record& record) const {
+  for (const sw_listener& listener : listeners)
+    throw_status(listener.record(listener.self, &record));
 }
 
 void Reports::deliver(const sw_record& record) {
+  tell_listeners(record);
   if (record.kind == SW_RECORD_METRIC) {
     const std::string& name = tensors_.all().at(record.tensor).name;
     pending_.metrics.emplace_back(name, record.value);
@@ -81,7 +103,12 @@ void Reports::deliver(const sw_record& record) {
     complete.skipped = record.arguments[1] != 0;
     if (on_step) on_step(complete);
   } else {
-    log(Severity::warning, describe(record));
+    const bool is_warning = record.kind == SW_RECORD_WARNING;
+    if (is_warning) log(Severity::warning, describe(record));
+    if (record.statistics.count > 0 &&
+        (is_warning || record.arguments[0] != 0 || record.arguments[1] != 0)) {
+      pending_.tensors.push_back(record_of(tensors_.all().at(record.tensor), record.statistics));
+    }
   }
 }
 
@@ -103,9 +130,46 @@ void Reports::refresh_status(const sw_step& step) {
   }
 }
 
-std::optional<sw_record> Reports::fault() const { return arrived(header().first_fault, 0); }
+std::optional<Fault> Reports::fault() const {
+  const auto record = arrived(header().first_fault, 0);
+  if (!record) return std::nullopt;
+  Fault fault{record->step, {}, {}, describe(*record), record->kind == SW_RECORD_DAMAGE};
+  if (record->tensor >= 0) {
+    const Named& named = tensors_.all().at(record->tensor);
+    fault.tensor = named.name;
+    fault.element = coordinates(named.tensor, record->statistics.first_nonfinite);
+  }
+  return fault;
+}
 
-void Reports::clear_fault() { header().first_fault = {}; }
+void Reports::clear_fault() {
+  header().first_fault = {};
+  fault_told_ = false;
+  pending_ = {};
+}
+
+std::vector<StepRecord> Reports::history() const {
+  std::vector<const Named*> ordered;
+  for (const Named& named : tensors_.all()) ordered.push_back(&named);
+  std::ranges::sort(ordered, {}, [](const Named* named) { return execution_order(*named); });
+  std::map<int64_t, std::vector<TensorRecord>> by_step;
+  int64_t length = 0;
+  for (const Named* named : ordered) {
+    const auto snapshots = tensors_.history(*named);
+    length = std::max(length, std::ssize(snapshots));
+    for (const sw_snapshot& snapshot : snapshots) {
+      if (snapshot.statistics.count > 0)
+        by_step[snapshot.step].push_back(record_of(*named, snapshot.statistics));
+    }
+  }
+  std::vector<StepRecord> records;
+  for (auto& [step, tensors] : by_step) {
+    // A tensor that is seldom read has older ones, which would pass for whole steps.
+    if (step + length > by_step.rbegin()->first)
+      records.push_back({step, 0, false, {}, std::move(tensors)});
+  }
+  return records;
+}
 
 std::string Reports::describe(const sw_record& record) const {
   std::string text = texts_.at(record.text);
@@ -117,12 +181,15 @@ std::string Reports::describe(const sw_record& record) const {
     const Statistics found{record.statistics};
     text = concat("'", named.name, "': ", text);
     if (found.nonfinite() > 0) {
-      text += concat(" (", found.nans, " NaN and ", found.infs, " Inf among ", found.count,
-                     " values; the first is at ", coordinates(named.tensor, found.first_nonfinite),
-                     ")");
+      text += concat(
+          " (", found.nans, " NaN and ", found.infs, " Inf among ", found.count,
+          " values; the first is at ",
+          fmt::format("[{}])", fmt::join(coordinates(named.tensor, found.first_nonfinite), ", ")));
     } else if (found.count > 0) {
       text += concat(" (its values run from ", found.min, " to ", found.max, ")");
     }
+    const auto note = notes.find(notes.contains(record.tensor) ? record.tensor : -1);
+    if (note != notes.end()) text += "; " + note->second;
   }
   return printable(counts_steps ? concat("step ", record.step, ": ", text) : text);
 }

@@ -15,16 +15,18 @@ class Reports {
   int32_t label(const std::string& text);
 
   std::function<void(const StepRecord&)> on_step;
-  Status status;  // As of the last record delivered.
+  std::vector<sw_listener> listeners;
+  std::map<int32_t, std::string> notes;  // By tensor id; -1 is for the others.
+  Status status;                         // As of the last record delivered.
   bool counts_steps = false;
 
   // Delivers the records that have arrived. It never waits.
   void drain();
   // Reads from the device what dropped records would have said.
   void refresh_status(const sw_step& step);
-  std::optional<sw_record> fault() const;
+  std::optional<Fault> fault() const;
+  std::vector<StepRecord> history() const;
   void clear_fault();
-  std::string describe(const sw_record& record) const;
 
  private:
   struct Header {
@@ -33,6 +35,8 @@ class Reports {
   };
 
   Header& header() const { return *static_cast<Header*>(header_.get()); }
+  std::string describe(const sw_record& record) const;
+  void tell_listeners(const sw_record& record) const;
   void deliver(const sw_record& record);
   void note_metric(std::string_view name, double value);
 
@@ -43,6 +47,7 @@ class Reports {
   std::vector<std::string> texts_;
   std::unordered_map<std::string, int32_t> labels_;
   StepRecord pending_;
+  bool fault_told_ = false;
 };
 
 }  // namespace stepwell::detail

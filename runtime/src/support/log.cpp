@@ -1,7 +1,6 @@
 // The only file that uses glog.
 #include "support/log.hpp"
 
-#include <fmt/format.h>
 #include <glog/logging.h>
 
 #include <mutex>
@@ -23,19 +22,6 @@ Sink& current_sink() {
 void set_log_sink(Sink sink) {
   const std::scoped_lock lock(sink_mutex);
   current_sink() = std::move(sink);
-}
-
-std::string printable(std::string_view text) {
-  std::string result;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte < ' ' || byte == 0x7f) {
-      result += fmt::format("\\x{:02x}", byte);
-    } else {
-      result += c;
-    }
-  }
-  return result;
 }
 
 void detail::log(Severity severity, const std::string& line) {

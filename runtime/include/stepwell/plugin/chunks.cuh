@@ -33,16 +33,16 @@ __device__ int for_each_whole_packet(const Chunk& chunk, const Body& body) {
 }
 
 // Out of line, so that its registers do not count against the loops that hardly ever need it.
-static __device__ __noinline__ Statistics inspect_chunk(sw_binding tensor, Chunk chunk) {
-  return BlockTeam<kChunkThreads>::merge(inspect(tensor, chunk, threadIdx.x, kChunkThreads));
+template <class Values>
+__device__ __noinline__ Statistics inspect_chunk(Values values, Chunk chunk) {
+  return BlockTeam<kChunkThreads>::merge(inspect(values, chunk, threadIdx.x, kChunkThreads));
 }
 
 // The statistics of a chunk, from the tallies of the block's threads.
-template <class Real>
-__device__ Statistics finish_chunk(Tally<Real> tally, const sw_binding& tensor,
-                                   const Chunk& chunk) {
+template <class Real, class Values>
+__device__ Statistics finish_chunk(Tally<Real> tally, const Values& values, const Chunk& chunk) {
   tally = block_merge<kChunkThreads>(tally);
-  return tally.is_reliable() ? tally.statistics(chunk.count) : inspect_chunk(tensor, chunk);
+  return tally.is_reliable() ? tally.statistics(chunk.count) : inspect_chunk(values, chunk);
 }
 
 template <class Partial>
@@ -56,7 +56,8 @@ static __device__ __noinline__ Statistics merge_records(Statistics partial) {
 
 // Records of ordinary finite numbers merge as tallies, in a third of the time.
 __device__ inline Statistics merge_partials(const Statistics& partial) {
-  if (__syncthreads_or(partial.nonfinite() != 0 || partial.exponent != 0))
+  if (__syncthreads_or(
+          (partial.nonfinite() | partial.exponent | partial.overflows | partial.underflows) != 0))
     return merge_records(partial);
   struct Counted {
     Tally<double> tally;

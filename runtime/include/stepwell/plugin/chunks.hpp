@@ -1,6 +1,7 @@
 // The work table that spreads any list of tensors evenly over a device, in one launch.
 #pragma once
 
+#include <numeric>
 #include <stepwell/plugin/context.hpp>
 
 namespace stepwell::kit {
@@ -33,23 +34,24 @@ struct ChunkSizes {
 inline constexpr ChunkSizes kLightChunks{1024, 8192};
 inline constexpr ChunkSizes kHeavyChunks{2048, 32768};
 
-inline std::vector<Chunk> make_chunks(const Context& context, const std::vector<ChunkItem>& items,
-                                      ChunkSizes sizes) {
+inline int64_t chunk_size(const Context& context, int64_t total, ChunkSizes sizes) {
   constexpr int64_t kCpuChunk = 1 << 15;
   constexpr int64_t kChunksPerMultiprocessor = 16;
   constexpr int64_t kLongTable = 1 << 16;
+  if (!context.on_cuda()) return kCpuChunk;
+  const int64_t plenty = kChunksPerMultiprocessor * context.multiprocessors();
+  int64_t size = sizes.smallest;
+  while (total / size > (size < sizes.usual ? plenty : kLongTable)) size *= 2;
+  return size;
+}
 
+inline std::vector<Chunk> make_chunks(const Context& context, const std::vector<ChunkItem>& items,
+                                      ChunkSizes sizes) {
   int64_t total = 0;
   for (const ChunkItem& item : items) {
     for (const sw_slice& slice : item.slices) total += slice.end - slice.begin;
   }
-  int64_t size = kCpuChunk;
-  if (context.on_cuda()) {
-    const int64_t plenty = kChunksPerMultiprocessor * context.multiprocessors();
-    size = sizes.smallest;
-    while (total / size > (size < sizes.usual ? plenty : kLongTable)) size *= 2;
-  }
-
+  const int64_t size = chunk_size(context, total, sizes);
   std::vector<Chunk> chunks;
   for (const ChunkItem& item : items) {
     const auto first = static_cast<int32_t>(chunks.size());
@@ -79,23 +81,35 @@ inline std::vector<Chunk> reversed(std::vector<Chunk> chunks) {
 // a fixed order, starting from Partial{}.
 template <class Partial>
 struct ChunkTable {
-  const Chunk* chunks;
-  Partial* partials;
+  const Chunk* chunks = nullptr;
+  Partial* partials = nullptr;
   int32_t count;
+  int64_t total = 0, size = 0;
 
   ChunkTable(const Context& context, const std::vector<Chunk>& list)
       : chunks(context.upload(list)),
         partials(context.allocate<Partial>(list.size())),
         count(static_cast<int32_t>(list.size())) {}
 
+  // One item needs no list. The caller finds room for the partials.
+  ChunkTable(int64_t total, int64_t size)
+      : count(static_cast<int32_t>(greater<int64_t>(ceil_div(total, size), 1))),
+        total(total),
+        size(size) {}
+
+  SW_INLINE Chunk operator[](int64_t index) const {
+    if (chunks != nullptr) return chunks[index];
+    return {index * size, static_cast<int32_t>(lesser(size, total - index * size)), 0, 0, count};
+  }
+
   // On the CPU: runs `each(chunk)` in parallel, then `finish(item, total)` for every item.
   template <class Each, class Finish>
   void reduce_on_cpu(const Context& context, const Each& each, const Finish& finish) const {
-    context.parallel_for(count, [&](int64_t index) { partials[index] = each(chunks[index]); });
-    for (int32_t first = 0; first < count; first += chunks[first].siblings) {
-      Partial total{};
-      for (int32_t i = 0; i < chunks[first].siblings; ++i) total = total + partials[first + i];
-      finish(chunks[first].item, total);
+    context.parallel_for(count, [&](int64_t index) { partials[index] = each((*this)[index]); });
+    for (int32_t first = 0; first < count; first += (*this)[first].siblings) {
+      const Chunk chunk = (*this)[first];
+      finish(chunk.item,
+             std::accumulate(partials + first, partials + first + chunk.siblings, Partial{}));
     }
   }
 };

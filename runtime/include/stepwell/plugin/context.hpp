@@ -32,6 +32,7 @@ class Context {
 
   std::string name() const { return context_->name; }
   bool on_cuda() const { return context_->device == SW_CUDA; }
+  int ordinal() const { return context_->ordinal; }
   int multiprocessors() const { return context_->multiprocessors; }
   sw_step* step() const { return context_->step; }
   Reporter reporter() const { return {context_->step, context_->ring, context_->is_hook != 0}; }
@@ -40,6 +41,8 @@ class Context {
   int32_t label(const std::string& text) const { return ask(host_->label, text.c_str()); }
   sw_random random() const { return ask(host_->random); }
   Stream side_stream() const { return ask(host_->side_stream); }
+
+  void log(const std::string& line) const { host_->log(context_, line.c_str()); }
 
   // Device memory: zeroed, or holding a copy of `items`.
   template <class T>

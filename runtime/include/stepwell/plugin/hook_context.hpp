@@ -26,6 +26,7 @@ class HookContext : public Context {
             "', which neither the caller nor an earlier hook provides");
     return tensor_of(named);
   }
+  const sw_named& tensor(int32_t id) const { return *host_->named(context_, id); }
   std::vector<const sw_named*> tensors() const { return collect(host_->named); }
   std::vector<const sw_parameter*> parameters() const { return collect(host_->parameter); }
 
@@ -85,7 +86,37 @@ class HookContext : public Context {
     throw_status(host_->schedule(context_, static_cast<int32_t>(stage), to_abi(std::move(task))));
   }
 
+  // listener(probe, binding, stream)
+  template <class Listener>
+  void on_probe(Listener listener) const {
+    const auto call = [](void* self, const sw_named* probe, const sw_binding* binding,
+                         Stream stream) {
+      return catch_status([&] { (*static_cast<Listener*>(self))(*probe, *binding, stream); });
+    };
+    listen(std::move(listener), call, nullptr);
+  }
+  // listener(record)
+  template <class Listener>
+  void on_record(Listener listener) const {
+    const auto call = [](void* self, const sw_record* record) {
+      return catch_status([&] { (*static_cast<Listener*>(self))(*record); });
+    };
+    listen(std::move(listener), nullptr, call);
+  }
+
+  void annotate(int32_t id, const std::string& text) const {
+    host_->annotate(context_, id, text.c_str());
+  }
+
  private:
+  template <class Listener>
+  void listen(Listener listener, decltype(sw_listener::probe) probe,
+              decltype(sw_listener::record) record) const {
+    const sw_listener abi{sizeof(sw_listener), new Listener(std::move(listener)), probe, record,
+                          [](void* self) { delete static_cast<Listener*>(self); }};
+    throw_status(host_->listen(context_, &abi));
+  }
+
   Tensor provide(const sw_declaration& declaration) const {
     return tensor_of(ask(host_->provide, &declaration));
   }

@@ -53,10 +53,15 @@ struct Reporter {
   }
 
   // The first of `count` positions in a row, each of which must then be written; or kFull.
-  SW_INLINE uint64_t reserve(uint64_t count) const {
+  SW_INLINE uint64_t reserve(uint64_t count) const { return reserve(count, counts()); }
+
+  // The same in two halves, for a caller that has other loads to start in between.
+  SW_INLINE sw_ring_counts counts() const {
+    return {DeviceAtomic<uint64_t>(ring.counts->written).load(kRelaxed), 0,
+            DeviceAtomic<uint64_t>(ring.counts->known_read).load(kRelaxed)};
+  }
+  SW_INLINE uint64_t reserve(uint64_t count, sw_ring_counts seen) const {
     const DeviceAtomic<uint64_t> written(ring.counts->written);
-    sw_ring_counts seen{written.load(kRelaxed), 0,
-                        DeviceAtomic<uint64_t>(ring.counts->known_read).load(kRelaxed)};
     do {
       if (!has_room(seen, count)) return kFull;
     } while (!written.compare_exchange_weak(seen.written, seen.written + count, kRelaxed));

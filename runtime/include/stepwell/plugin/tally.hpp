@@ -45,15 +45,34 @@ struct Tally {
   }
 
   SW_INLINE Statistics statistics(int64_t count) const {
-    return {{count, 0, 0, static_cast<int64_t>(zeros), 0, min, max, sum, squares, 0}};
+    return {{count, 0, 0, static_cast<int64_t>(zeros), 0, min, max, sum, squares, 0, 0, 0}};
   }
 };
 
+// Two ways to read a tensor again: by a dtype that is known only at run time, and by a type.
+struct FloatValues {
+  const void* data;
+  DType dtype;
+  SW_INLINE double operator[](int64_t i) const { return read_float(data, dtype, i); }
+};
+
+template <class Stored, class Real>
+struct ValuesOf {
+  const Stored* data;
+  SW_INLINE double operator[](int64_t i) const { return convert<Real>(data[i]); }
+};
+
+// Writes to the flight recorder.
+SW_INLINE void remember(const sw_binding& tensor, int64_t step, const Statistics& found) {
+  if (tensor.history != nullptr) tensor.history[step & tensor.history_mask] = {step, found};
+}
+
 // The slow, sure way, over elements first, first + stride, ... of a chunk.
-SW_INLINE Statistics inspect(const sw_binding& tensor, const Chunk& chunk, int first, int stride) {
+template <class Values>
+SW_INLINE Statistics inspect(const Values& values, const Chunk& chunk, int first, int stride) {
   Statistics total{};
   for (int64_t i = chunk.begin + first; i < chunk.begin + chunk.count; i += stride) {
-    total = total + Statistics::of(read_float(tensor.data, DType{tensor.dtype}, i), i);
+    total = total + Statistics::of(values[i], i);
   }
   return total;
 }
@@ -89,9 +108,10 @@ class LaneTally {
   }
 
   // The statistics of a chunk, all of whose values were added.
-  Statistics finish(const sw_binding& tensor, const Chunk& chunk) const {
+  template <class Values>
+  Statistics finish(const Values& values, const Chunk& chunk) const {
     const Tally<Real> all = total();
-    return all.is_reliable() ? all.statistics(chunk.count) : inspect(tensor, chunk, 0, 1);
+    return all.is_reliable() ? all.statistics(chunk.count) : inspect(values, chunk, 0, 1);
   }
 
  private:

@@ -21,11 +21,24 @@ struct UpdateArguments {
   bool maximize, zero_grad;
 
   SW_INLINE double current_lr() const { return *lr * schedule->factor(step->updates); }
+};
+
+// The counts that an update starts from. They are read early, so that its end waits for no load.
+struct Progress {
+  int64_t step, count;
+  sw_binding weight;
+
+  SW_INLINE Progress(const UpdateArguments& arguments, const Storage& storage)
+      : step(arguments.step->steps + 1),
+        count(*storage.updates + 1),
+        weight(arguments.bindings[storage.weight_id]) {}
 
   // Once all of a parameter's chunks are done.
-  SW_INLINE void finish(const Storage& storage, const Statistics& weights) const {
-    statistics[storage.weight_id] = weights;
-    ++*storage.updates;
+  SW_INLINE void finish(const UpdateArguments& arguments, const Storage& storage,
+                        const Statistics& weights) const {
+    arguments.statistics[storage.weight_id] = weights;
+    remember(weight, step, weights);
+    *storage.updates = count;
   }
 };
 
@@ -36,14 +49,15 @@ struct UpdatePlan {
 
 // A formula with its constants for one parameter and one step.
 template <class Formula, class Real>
-class Updater {
+class Updater : public Progress {
  public:
   template <class Packet>
   using ElementsIn = Elements<Real, kStatesOf<Formula>, signed_states<Formula>(), Packet>;
 
   // It reads nothing that the decide stage writes.
   SW_INLINE Updater(const UpdateArguments& arguments, const Storage& storage)
-      : formula_(describe(arguments, storage)),
+      : Progress(arguments, storage),
+        formula_(describe(arguments, storage)),
         salt_(storage.layout.needs_noise() ? draw_salt(arguments, storage) : 0) {}
 
   SW_INLINE Updater decided(const UpdateArguments& arguments) const {
@@ -82,8 +96,8 @@ class Updater {
   static constexpr int kStates = kStatesOf<Formula>;
   static_assert(kStates <= kMaxStates);
 
-  SW_INLINE static Update describe(const UpdateArguments& arguments, const Storage& storage) {
-    Update update{arguments.current_lr(), *storage.updates + 1, 0, 0, arguments.lr + 1};
+  SW_INLINE Update describe(const UpdateArguments& arguments, const Storage& storage) const {
+    Update update{arguments.current_lr(), count, 0, 0, arguments.lr + 1};
     if constexpr (Layerwise<Formula>) {
       update.weight_norm = std::sqrt(storage.norms->weight);
       update.direction_norm = std::sqrt(storage.norms->direction);

@@ -63,7 +63,7 @@ Statistics update_chunk(const UpdateArguments& arguments, const Chunk& chunk) {
       tally =
           update_elements<Formula, Family>(updater.decided(arguments), storage, chunk, gradients);
     });
-    statistics = tally.finish(arguments.bindings[storage.weight_id], chunk);
+    statistics = tally.finish(FloatValues{storage.weight, storage.layout.weight}, chunk);
   }
   if (arguments.zero_grad) {
     const int64_t width = width_of(storage.layout.gradient);
@@ -92,7 +92,8 @@ void schedule_on_cpu(const HookContext& hook, const UpdatePlan& plan) {
     table.reduce_on_cpu(
         hook, [&](const Chunk& chunk) { return update_chunk<Formula, Family>(arguments, chunk); },
         [&](int32_t item, const Statistics& weights) {
-          if (weights.count > 0) arguments.finish(arguments.storages[item], weights);
+          const Storage& storage = arguments.storages[item];
+          if (weights.count > 0) Progress(arguments, storage).finish(arguments, storage, weights);
         });
   });
 }

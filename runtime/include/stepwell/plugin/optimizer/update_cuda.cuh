@@ -130,9 +130,9 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
     });
   });
 
-  const sw_binding weights{storage.weight, static_cast<int32_t>(layout.weight)};
+  const FloatValues weights{storage.weight, layout.weight};
   hand_in(table, work.chunk, finish_chunk(tally, weights, work.chunk),
-          [&](const Statistics& total) { arguments.finish(storage, total); });
+          [&](const Statistics& total) { undecided.finish(arguments, storage, total); });
 }
 
 template <class Formula, class Family>

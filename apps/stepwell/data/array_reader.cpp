@@ -1,0 +1,117 @@
+#include "data/array_reader.hpp"
+
+#include <zlib.h>
+
+#include <charconv>
+#include <regex>
+
+namespace app {
+
+using sw::DType;
+
+// zlib reads a file that is not compressed as it is.
+ArrayReader::ArrayReader(const std::filesystem::path& file)
+    : name_(file), file_(gzopen(file.c_str(), "rb"), gzclose) {
+  require(file_ != nullptr, std::strerror(errno), "; check the path");
+  gzbuffer(file_.get(), 1 << 18);
+  std::string magic(4, '\0');
+  read_bytes(magic);
+  if (magic == "\x93NUM") {
+    read_npy_header();
+  } else {
+    require(magic[0] == 0 && magic[1] == 0, "it is neither an IDX nor a .npy file");
+    read_idx_header(magic[2], static_cast<uint8_t>(magic[3]));
+  }
+}
+
+void ArrayReader::read(std::span<char> elements) {
+  read_bytes(elements);
+  const bool is_complex = dtype() == DType::c64 || dtype() == DType::c128;
+  const int width = sw::width_of(dtype()) / (is_complex ? 2 : 1);
+  if (!big_endian_ || width == 1) return;
+  for (auto at = elements.begin(); at != elements.end(); at += width) std::reverse(at, at + width);
+}
+
+// Reaching the end is also what makes zlib verify its checksum.
+void ArrayReader::expect_end() {
+  const bool at_end = gzgetc(file_.get()) < 0;
+  check_stream();
+  require(at_end, "it has more data than its header says");
+}
+
+void ArrayReader::check_stream() const {
+  int code = Z_OK;
+  const std::string_view text = gzerror(file_.get(), &code);
+  if (code != Z_OK)
+    require(false, text.substr(text.rfind(": ") + 2));  // zlib puts the path in front.
+}
+
+void ArrayReader::read_bytes(std::span<char> bytes) {
+  const size_t arrived = gzfread(bytes.data(), 1, bytes.size(), file_.get());
+  check_stream();
+  require(arrived == bytes.size(), "it is truncated");
+}
+
+uint32_t ArrayReader::read_unsigned(size_t bytes, bool big_endian) {
+  std::string data(bytes, '\0');
+  read_bytes(data);
+  if (!big_endian) std::ranges::reverse(data);
+  uint32_t value = 0;
+  for (const char byte : data) value = value << 8 | static_cast<uint8_t>(byte);
+  return value;
+}
+
+void ArrayReader::set_layout(DType dtype, const sw::Shape& shape) {
+  try {
+    layout_ = sw::Tensor(nullptr, dtype, shape, sw::Memory::host);
+  } catch (const sw::Error& error) {
+    require(false, error.what());
+  }
+}
+
+void ArrayReader::read_idx_header(uint8_t type, int rank) {
+  static const std::map<uint8_t, DType> kTypes = {{0x08, DType::u8},  {0x09, DType::i8},
+                                                  {0x0b, DType::i16}, {0x0c, DType::i32},
+                                                  {0x0d, DType::f32}, {0x0e, DType::f64}};
+  require(kTypes.contains(type), "it has the unknown IDX type ", int{type});
+  sw::Shape shape(rank);
+  for (int64_t& size : shape) size = read_unsigned(4, true);
+  set_layout(kTypes.at(type), shape);
+}
+
+void ArrayReader::read_npy_header() {
+  constexpr uint32_t kMaxHeaderBytes = 4096;
+  static const std::map<std::string, DType> kTypes = {
+      {"f8", DType::f64},   {"f4", DType::f32}, {"f2", DType::f16},    {"c8", DType::c64},
+      {"c16", DType::c128}, {"i8", DType::i64}, {"i4", DType::i32},    {"i2", DType::i16},
+      {"i1", DType::i8},    {"u1", DType::u8},  {"b1", DType::boolean}};
+
+  const uint32_t version = read_unsigned(4, true) >> 8 & 0xff;
+  const uint32_t length = read_unsigned(version == 1 ? 2 : 4, false);
+  require(length <= kMaxHeaderBytes, "its header passes the limit of ", kMaxHeaderBytes, " bytes");
+  std::string header(length, '\0');
+  read_bytes(header);
+  const auto field = [&](const std::string& key, const std::string& value) {
+    std::smatch found;
+    require(std::regex_search(header, found, std::regex("['\"]" + key + "['\"] *: *" + value)),
+            "its header has no plain '", key, "'");
+    return found.str(1);
+  };
+
+  const std::string type = field("descr", "['\"]([<>|=]\\w+)");
+  require(kTypes.contains(type.substr(1)), "its dtype '", type,
+          "' is not supported; save it as float16 to float64, int8 to int64, uint8 or bool");
+  sw::Shape shape;
+  std::istringstream sizes(
+      std::regex_replace(field("shape", R"(\(([0-9, ]*)\))"), std::regex(","), " "));
+  for (std::string size; sizes >> size;) {
+    require(std::from_chars(size.data(), size.data() + size.size(), shape.emplace_back()).ec ==
+                std::errc{},
+            "its size ", size, " is too large");
+  }
+  set_layout(kTypes.at(type.substr(1)), shape);
+  big_endian_ = type[0] == '>';
+  column_major_ = field("fortran_order", "(True|False)") == "True";
+}
+
+}  // namespace app

@@ -1,0 +1,224 @@
+// The three shapes of a reduction. All are bound by memory: each thread keeps several 16-byte loads
+// in flight over a long run, and neighbouring threads read neighbouring memory.
+#pragma once
+
+#include <stepwell/plugin/packet.cuh>
+
+#include "reduction.hpp"
+
+namespace stepwell::numerics {
+
+inline constexpr int kReduceThreads = 256;
+inline constexpr int kReduceLoads = 4;
+inline constexpr int kTileBytes = kReduceThreads * kReduceLoads * kVectorBytes;
+
+template <class Stored>
+struct VectorsOf {
+  static constexpr int kSize = kVectorBytes / sizeof(Stored);
+  using Vector = Words<kSize, sizeof(Stored)>;
+
+  __device__ static Vector load(const Stored* from, int count = kSize, bool whole = true) {
+    return GpuPacket<kSize>{0, count, whole}.template load<sizeof(Stored)>(from, sizeof(Stored));
+  }
+};
+
+// Calls use(load(i)) for i = first, first + stride, ... below `end`, with the loads batched.
+template <class Load, class Use>
+__device__ void pipelined(int64_t first, int64_t end, int64_t stride, const Load& load,
+                          const Use& use) {
+#pragma unroll 1
+  for (; first + (kReduceLoads - 1) * stride < end; first += kReduceLoads * stride) {
+    decltype(load(0)) loaded[kReduceLoads];
+#pragma unroll
+    for (int i = 0; i < kReduceLoads; ++i) loaded[i] = load(first + i * stride);
+#pragma unroll
+    for (int i = 0; i < kReduceLoads; ++i) use(loaded[i]);
+  }
+#pragma unroll 1
+  for (; first < end; first += stride) use(load(first));
+}
+
+// Merges each group of `lanes` neighbours: a power of two up to a warp, or the whole block.
+template <class Total, class Rule>
+__device__ Total merge_lanes(Total total, int lanes, const Rule& rule) {
+  if (lanes == kReduceThreads) return block_merge<kReduceThreads>(total, rule);
+  for (int mask = 1; mask < lanes; mask *= 2) total = rule(total, shuffle_xor(total, mask));
+  return total;
+}
+
+// Where the innermost dimension is reduced. An output's team is `lanes` threads in each of `splits`
+// blocks. 2^run_bits of them share a run of that dimension, and the rest take other runs.
+struct Along {
+  Reduction job;
+  Axes runs;
+  int64_t outputs, run_count, run_length, run_stride;
+  int32_t lanes, splits, run_bits;
+};
+
+template <class Stored, class Rule>
+__global__ void __launch_bounds__(kReduceThreads)
+    along_kernel(const __grid_constant__ Along along, Rule rule) {
+  using Vectors = VectorsOf<Stored>;
+  const int lane = threadIdx.x & (along.lanes - 1), split = blockIdx.x % along.splits;
+  const int64_t output = (int64_t{blockIdx.x / along.splits} * kReduceThreads + threadIdx.x) >>
+                         (__ffs(along.lanes) - 1);
+  const int member = split * along.lanes + lane, sharing = 1 << along.run_bits,
+            place = member & (sharing - 1);
+  const Axes::Offsets offsets = along.job.kept.locate(output);
+  await_previous_kernel();
+
+  auto total = rule.empty();
+  const auto add = [&](Stored value) { total = rule.add(total, value); };
+  const int64_t run_count = output < along.outputs ? along.run_count : 0;
+  for (int64_t run = member >> along.run_bits; run < run_count;
+       run += along.lanes * along.splits >> along.run_bits) {
+    const Stored* values = global(static_cast<const Stored*>(along.job.input) + offsets.from +
+                                  along.runs.locate(run).from);
+    if (along.run_stride != 1) {
+      pipelined(
+          place, along.run_length, sharing, [&](int64_t i) { return values[i * along.run_stride]; },
+          add);
+      continue;
+    }
+    const int64_t head = min(
+        along.run_length,
+        static_cast<int64_t>(-reinterpret_cast<uintptr_t>(values) % kVectorBytes / sizeof(Stored)));
+    const int64_t vectors = (along.run_length - head) / Vectors::kSize;
+    pipelined(
+        place, vectors, sharing,
+        [&](int64_t i) { return Vectors::load(values + head + i * Vectors::kSize); },
+        [&](const typename Vectors::Vector& vector) {
+#pragma unroll
+          for (int i = 0; i < Vectors::kSize; ++i) add(vector.template get<Stored>(i));
+        });
+    const int loose = along.run_length - vectors * Vectors::kSize;
+#pragma unroll 1
+    for (int i = place; i < loose; i += sharing)
+      add(values[i < head ? i : i + vectors * Vectors::kSize]);
+  }
+  total = merge_lanes(total, along.lanes, rule);
+  if (lane == 0 && output < along.outputs)
+    along.job.store(split * along.outputs + offsets.to, total);
+}
+
+// Short rows that lie end to end. A block copies a tile of them to shared memory with full vectors,
+// and then `lanes` threads take each row.
+struct ShortRows {
+  Reduction job;
+  int64_t rows;
+  int32_t length, rows_per_tile, lanes;
+};
+
+template <class Stored, class Rule>
+__global__ void __launch_bounds__(kReduceThreads)
+    short_rows_kernel(const __grid_constant__ ShortRows plan, Rule rule) {
+  using Vectors = VectorsOf<Stored>;
+  __shared__ uint4 tile[kTileBytes / kVectorBytes];
+  const int64_t first_row = int64_t{blockIdx.x} * plan.rows_per_tile;
+  const int rows = min(int64_t{plan.rows_per_tile}, plan.rows - first_row);
+  const Stored* from = static_cast<const Stored*>(plan.job.input) + first_row * plan.length;
+  await_previous_kernel();
+
+  typename Vectors::Vector loaded[kReduceLoads];
+#pragma unroll
+  for (int i = 0; i < kReduceLoads; ++i) {
+    const int at = (i * kReduceThreads + threadIdx.x) * Vectors::kSize,
+              left = rows * plan.length - at;
+    if (left > 0) loaded[i] = Vectors::load(from + at, left, left >= Vectors::kSize);
+  }
+#pragma unroll
+  for (int i = 0; i < kReduceLoads; ++i)
+    tile[i * kReduceThreads + threadIdx.x] = bit_cast<uint4>(loaded[i]);
+  __syncthreads();
+
+  const int lane = threadIdx.x & (plan.lanes - 1), teams = kReduceThreads / plan.lanes,
+            team = threadIdx.x / plan.lanes;
+  // Each row starts at another column, or rows of even length would meet in the same banks.
+  const int start = plan.length % 2 == 0 ? threadIdx.x % plan.length : lane;
+  const int turns = ceil_div(plan.length - lane, plan.lanes);
+  const int64_t to_stride = plan.job.kept.at[0].to;
+  for (int base = 0; base < rows; base += teams) {
+    const int row = base + team;
+    const Stored* values = reinterpret_cast<const Stored*>(tile) + min(row, rows - 1) * plan.length;
+    auto total = rule.empty();
+#pragma unroll 4
+    for (int turn = 0; turn < turns; ++turn) {
+      const unsigned column = start + turn * plan.lanes;
+      total = rule.add(total, values[min(column, column - plan.length)]);
+    }
+    total = merge_lanes(total, plan.lanes, rule);
+    if (lane == 0 && row < rows) plan.job.store((first_row + row) * to_stride, total);
+  }
+}
+
+// Where the innermost dimension is kept. A thread owns one vector of columns; a block has `lanes`
+// of those side by side, and its other threads, like its other `splits`, take other rows.
+struct Across {
+  Reduction job;
+  Axes planes;  // The other kept dimensions.
+  int64_t outputs, columns, column_stride, vectors, owners, rows;
+  int64_t last_row_columns;  // Fewer than `columns` if narrow rows were folded into wide ones.
+  int32_t lanes, splits;
+  bool aligned;
+};
+
+template <class Stored, class Rule>
+__global__ void __launch_bounds__(kReduceThreads)
+    across_kernel(const __grid_constant__ Across across, Rule rule) {
+  using Vectors = VectorsOf<Stored>;
+  using Total = typename Rule::Total;
+  constexpr int kSize = Vectors::kSize;
+  const int groups = gridDim.x / across.splits, split = blockIdx.x / groups,
+            depth = kReduceThreads / across.lanes;
+  const int layer = threadIdx.x / across.lanes;
+  const uint64_t owner = int64_t{blockIdx.x % groups} * across.lanes + threadIdx.x % across.lanes;
+  const uint64_t plane = owner / across.vectors;
+  const int64_t column = (owner - plane * across.vectors) * kSize;
+  const int count = owner < across.owners ? min(int64_t{kSize}, across.columns - column) : 0;
+  const Axes::Offsets offsets = across.planes.locate(plane);
+  const Stored* from = static_cast<const Stored*>(across.job.input) + offsets.from + column;
+  await_previous_kernel();
+
+  Total totals[kSize];
+#pragma unroll
+  for (Total& total : totals) total = rule.empty();
+  // Totals past `count` gather zeros, and are never stored.
+  const auto add = [&](const typename Vectors::Vector& vector,
+                       int valid = VectorsOf<Stored>::kSize) {
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) {
+      if (i < valid) totals[i] = rule.add(totals[i], vector.template get<Stored>(i));
+    }
+  };
+  const int64_t first = split * depth + layer, stride = across.splits * depth,
+                last = across.rows - 1;
+  const int64_t row_stride = across.job.reduced.at[0].from;
+  const auto row = [&](int64_t i) { return from + across.job.reduced.locate(i).from; };
+  if (count == kSize && across.aligned && across.job.reduced.rank == 1) {
+    pipelined(
+        first, last, stride, [&](int64_t i) { return Vectors::load(from + i * row_stride); }, add);
+  } else if (count > 0) {
+#pragma unroll 2
+    for (int64_t i = first; i < last; i += stride)
+      add(Vectors::load(row(i), count, count == kSize && across.aligned));
+  }
+  if (last >= first && (last - first) % stride == 0) {
+    const int valid = min(int64_t{count}, across.last_row_columns - column);
+    add(Vectors::load(row(last), valid, valid == kSize && across.aligned), valid);
+  }
+
+  __shared__ Total of_thread[kSize][kReduceThreads];
+#pragma unroll
+  for (int i = 0; i < kSize; ++i) of_thread[i][threadIdx.x] = totals[i];
+  __syncthreads();
+#pragma unroll 1
+  for (int i = layer; i < count; i += depth) {
+    Total total = rule.empty();
+    for (int at = threadIdx.x % across.lanes; at < kReduceThreads; at += across.lanes)
+      total = rule(total, of_thread[i][at]);
+    across.job.store(split * across.outputs + offsets.to + (column + i) * across.column_stride,
+                     total);
+  }
+}
+
+}  // namespace stepwell::numerics

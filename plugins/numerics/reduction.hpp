@@ -1,0 +1,93 @@
+// One pass of a reduction. A pass that splits its work leaves f64 partials for another.
+#pragma once
+
+#include <stepwell/plugin/plugin.hpp>
+
+#include "axes.hpp"
+
+namespace stepwell::numerics {
+
+using namespace kit;
+
+struct Reduction {
+  const void* input;
+  DType input_dtype;
+  void* output;
+  DType output_dtype;
+  Axes kept, reduced;
+
+  // Minima are maxima of the negated values, and norms are sums of squares.
+  bool is_extreme, negates, squares;
+  bool takes_root;
+  double divisor;
+
+  SW_INLINE void store(int64_t offset, double total) const {
+    if (takes_root) total = std::sqrt(total);
+    if (divisor != 1) total /= divisor;
+    write_float(output, output_dtype, offset, negates ? -total : total);
+  }
+
+  // Makes this pass write partials to `partials`, and returns the pass that finishes them.
+  Reduction hand_over(double* partials, const Axes& their_kept, const Axes& their_reduced) {
+    Reduction next = *this;
+    next.input = output = partials;
+    next.input_dtype = output_dtype = DType::f64;
+    next.kept = their_kept;
+    next.reduced = their_reduced;
+    next.squares = takes_root = false;
+    divisor = 1;
+    return next;
+  }
+
+  // The same, for a pass whose output number i goes to partials[split * outputs + i].
+  Reduction hand_over_splits(const Context& context, int64_t splits) {
+    const int64_t outputs = kept.count();
+    Axes theirs = kept;
+    for (int64_t i = 0, stride = 1; i < kept.rank; stride *= kept.at[i++].size)
+      theirs.at[i].from = kept.at[i].to = stride;
+    return hand_over(context.allocate<double>(splits * outputs), Axes::of(theirs.list()),
+                     Axes::of({{splits, outputs, 0}}));
+  }
+};
+
+// Sums are kept in f64 whatever the input, which also leaves no square of an f32 to overflow.
+template <class Stored>
+struct Sum {
+  using Total = double;
+  bool squares;
+
+  SW_INLINE explicit Sum(const Reduction& job) : squares(job.squares) {}
+  SW_INLINE static Total empty() { return 0; }
+  SW_INLINE Total add(Total total, Stored stored) const {
+    const auto value = convert<double>(stored);
+    return total + (squares ? value * value : value);
+  }
+  SW_INLINE Total operator()(Total a, Total b) const { return a + b; }
+};
+
+// A NaN anywhere is the result.
+template <class Stored>
+struct Extreme {
+  using Total = RealFor<Stored>;
+  Total sign;
+
+  SW_INLINE explicit Extreme(const Reduction& job) : sign(job.negates ? -1 : 1) {}
+  SW_INLINE static Total empty() { return -INFINITY; }
+  SW_INLINE Total add(Total total, Stored stored) const {
+    return (*this)(total, sign * convert<Total>(stored));
+  }
+  SW_INLINE Total operator()(Total a, Total b) const { return b > a || b != b ? b : a; }
+};
+
+// Calls body(Stored{}, rule).
+template <class Body>
+Task visit_rule(const Reduction& job, const Body& body) {
+  return visit_float(job.input_dtype, [&]<class Stored>(Stored stored) -> Task {
+    return job.is_extreme ? body(stored, Extreme<Stored>(job)) : body(stored, Sum<Stored>(job));
+  });
+}
+
+void add_reduce(Plugin& plugin);
+Task plan_on_cuda(const Context& context, Reduction job);
+
+}  // namespace stepwell::numerics

@@ -1,0 +1,170 @@
+#include <fmt/format.h>
+#include <sys/file.h>
+
+#include <charconv>
+#include <fstream>
+#include <stepwell/run_folder.hpp>
+
+#include "run_folder/json_text.hpp"
+#include "run_folder/tensorboard.hpp"
+#include "support/file.hpp"
+
+namespace stepwell {
+namespace {
+
+namespace fs = std::filesystem;
+using Clock = std::chrono::steady_clock;
+using detail::number_or_null;
+
+constexpr const char* kConfig = "config.yaml";
+constexpr const char* kMetrics = "metrics.jsonl";
+constexpr const char* kStatistics = "statistics.jsonl";
+constexpr const char* kCheckpoint = "checkpoint.safetensors";
+constexpr const char* kFaultState = "fault.safetensors";
+constexpr const char* kFault = "fault.json";
+constexpr const char* kSummary = "summary.json";
+constexpr std::string_view kRowStart = "{\"step\":";
+constexpr auto kFlushAfter = std::chrono::seconds(1);
+
+// Keeps the whole rows up to `step`. A killed run may have left half of one.
+void truncate_rows(const fs::path& file, int64_t step) {
+  std::ifstream stream(file);
+  uintmax_t bytes = 0;
+  for (std::string row; std::getline(stream, row) && !stream.eof() && row.starts_with(kRowStart);) {
+    int64_t its_step = 0;
+    std::from_chars(&row[kRowStart.size()], row.data() + row.size(), its_step);
+    if (its_step > step) break;
+    bytes += row.size() + 1;
+  }
+  fs::resize_file(file, bytes);
+}
+
+void write_whole(const fs::path& path, const std::string& text) {
+  auto file = detail::File::replace(path);
+  file.write(0, text);
+  file.commit();
+}
+
+std::string statistics_row(const StepRecord& record) {
+  std::vector<std::string> tensors;
+  std::ranges::transform(record.tensors, std::back_inserter(tensors), to_json);
+  return fmt::format(R"({}{},"tensors":[{}]}})", kRowStart, record.step, fmt::join(tensors, ","));
+}
+
+fs::path claim(const fs::path& folder, bool resuming) {
+  const bool is_run = RunFolder::holds_run(folder);
+  for (const char* name :
+       {kMetrics, kConfig, kStatistics, kCheckpoint, kFaultState, kFault, kSummary}) {
+    require((resuming && is_run) || !fs::exists(folder / name), folder.string(), " already has a ",
+            name, "; ", is_run ? "go on with that run by --resume, or " : "",
+            "pick another folder");
+  }
+  std::error_code error;
+  fs::create_directories(folder, error);
+  require(!error, "cannot make the folder ", folder.string(), ": ", error.message());
+  return folder;
+}
+
+}  // namespace
+
+struct RunFolder::Files {
+  Runtime& runtime;
+  Path folder;
+  detail::Appender metrics{folder / kMetrics};
+  detail::Appender statistics{folder / kStatistics};
+  std::optional<detail::EventFile> events = {};
+  Clock::time_point flushed = Clock::now();
+
+  // Rows reach the disk before the state that follows them, so a resumed run never misses one.
+  void settle() {
+    try {
+      runtime.synchronize();
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::fault) throw;
+    }
+    metrics.make_durable();
+    statistics.make_durable();
+    if (events) events->flush();
+  }
+};
+
+RunFolder::RunFolder(Runtime& runtime, const Path& folder, bool resuming)
+    : files_(new Files{runtime, claim(folder, resuming)}) {
+  require(flock(files_->metrics.descriptor(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK,
+          "another run is using ", folder.string());
+}
+
+RunFolder::RunFolder(RunFolder&&) noexcept = default;
+RunFolder::~RunFolder() = default;
+
+bool RunFolder::holds_run(const Path& folder) { return fs::exists(folder / kMetrics); }
+const fs::path& RunFolder::path() const { return files_->folder; }
+
+std::optional<fs::path> RunFolder::newest_state() const {
+  for (const char* name : {kFaultState, kCheckpoint}) {
+    if (fs::exists(path() / name)) return path() / name;
+  }
+  return std::nullopt;
+}
+
+void RunFolder::begin() {
+  const int64_t done = files_->runtime.synchronize().steps;
+  fs::remove(path() / kSummary);
+  for (const char* name : {kMetrics, kStatistics}) truncate_rows(path() / name, done);
+  write_whole(path() / kConfig, files_->runtime.resolved_config());
+  files_->events.emplace(path(), done + 1);
+}
+
+void RunFolder::append(const StepRecord& record) {
+  require(files_->events.has_value(), "RunFolder::append must come after begin()");
+  std::string row = fmt::format(R"({}{},"updates":{},"skipped":{})", kRowStart, record.step,
+                                record.updates, record.skipped);
+  for (const auto& [name, value] : record.metrics)
+    row += "," + detail::quoted(name) + ":" + number_or_null(value);
+  files_->metrics.write(row + "}\n");
+  if (!record.tensors.empty()) files_->statistics.write(statistics_row(record) + "\n");
+  files_->events->append(record);
+
+  if (Clock::now() - files_->flushed < kFlushAfter) return;  // Someone may be watching a slow run.
+  files_->flushed = Clock::now();
+  files_->metrics.flush();
+  files_->statistics.flush();
+  files_->events->flush();
+}
+
+void RunFolder::save_checkpoint() {
+  files_->settle();
+  files_->runtime.save(path() / kCheckpoint);
+  // The run is past its fault, whose files stay as evidence.
+  for (const Path name : {kFaultState, kFault}) {
+    if (fs::exists(path() / name)) fs::rename(path() / name, path() / ("earlier-" + name.string()));
+  }
+}
+
+void RunFolder::save_fault(const std::vector<int64_t>& batch_rows) {
+  files_->settle();
+  const auto fault = files_->runtime.fault();
+  require(fault.has_value(), "RunFolder::save_fault needs a run that has halted");
+  std::vector<std::string> history;
+  std::ranges::transform(files_->runtime.history(), std::back_inserter(history), statistics_row);
+  write_whole(path() / kFault,
+              fmt::format("{}{},\"tensor\":{},\"element\":[{}],\"message\":{},\n\"rows\":[{}],"
+                          "\n\"history\":[\n{}]}}\n",
+                          kRowStart, fault->step, detail::quoted(fault->tensor),
+                          fmt::join(fault->element, ","), detail::quoted(fault->message),
+                          fmt::join(batch_rows, ","), fmt::join(history, ",\n")));
+  if (!fault->damaged) files_->runtime.save(path() / kFaultState);
+}
+
+void RunFolder::write_summary(const std::map<std::string, double>& figures) {
+  const Status status = files_->runtime.synchronize();
+  files_->settle();
+  std::string text = fmt::format(
+      "{{\n  \"format\": 1,\n  \"device\": \"{}\",\n  \"steps\": {},\n  \"updates\": {}",
+      files_->runtime.device().name(), status.steps, status.updates);
+  for (const auto& [name, value] : figures)
+    text += fmt::format(",\n  {}: {}", detail::quoted(name), number_or_null(value));
+  write_whole(path() / kSummary, text + "\n}\n");
+}
+
+}  // namespace stepwell
