@@ -1,6 +1,7 @@
 #include "case.hpp"
 
 #include <chrono>
+#include <numeric>
 #include <random>
 
 namespace bench {
@@ -42,9 +43,13 @@ RandomFill::RandomFill(sw::Runtime& runtime, sw::DType dtype, Kind kind)
       values_(kPeriod),
       running_squares_(1) {
   std::mt19937_64 random(1);
-  std::normal_distribution<double> normal;
+  std::normal_distribution<double> normal(0, kind == Kind::logits ? 3 : 1);
   std::uniform_real_distribution<double> uniform;
-  for (double& value : values_) value = kind == Kind::normal ? normal(random) : uniform(random);
+  for (double& value : values_) value = kind == Kind::uniform ? uniform(random) : normal(random);
+  // Or the sum of many periods would be far from the sum of as many random values.
+  const double drift =
+      kind == Kind::normal ? std::accumulate(values_.begin(), values_.end(), 0.0) / kPeriod : 0;
+  for (double& value : values_) value -= drift;
   std::vector<char> bytes(pool_.bytes());
   sw::convert_array(values_.data(), sw::DType::f64, bytes.data(), dtype, kPeriod);
   sw::convert_array(bytes.data(), dtype, values_.data(), sw::DType::f64, kPeriod);

@@ -28,7 +28,7 @@ double time_replays(sw::Runtime& runtime, const std::function<void(sw::Stream)>&
 // Random values for tensors of any size. They repeat with a period that no kernel can exploit.
 class RandomFill {
  public:
-  enum class Kind { normal, uniform };
+  enum class Kind { normal, uniform, logits };
 
   RandomFill(sw::Runtime& runtime, sw::DType dtype, Kind kind);
   sw::Tensor make(const sw::Shape& shape) const;

@@ -56,6 +56,7 @@ CASES: dict[str, Callable[[str], Work]] = {
     "step/gpt2": partial(adamw, guarded=True, dtype=torch.bfloat16),
     "stats/f32/2^27": lambda device: torch.randn(2**27, device=device).sum,  # One sum, no more.
     "multinomial/1x2^20/2^20": lambda device: multinomial(device, 1, 2**20, 2**20, True),
+    "distinct/1x2^20/4096": lambda device: multinomial(device, 1, 2**20, 4096, False),
 }
 
 

@@ -5,7 +5,7 @@
 namespace stepwell::numerics {
 namespace {
 
-constexpr ChunkSizes kScanChunks{8192, 65536};
+constexpr ChunkSizes kScanChunks{8192, 32768};
 
 template <class Stored>
 Statistics scan_chunk(const Stored* data, const Chunk& chunk, NarrowRange range) {

@@ -1,2 +1,3 @@
 stepwell_add_plugin(sampling SOURCES
-  plugin.cpp sampler.cpp multinomial.cpp multinomial.cu uniform_indices.cpp uniform_indices.cu)
+  plugin.cpp sampler.cpp multinomial.cpp masses.cpp masses.cu race.cpp race.cu logits.cpp logits.cu
+  sum_tree.cpp sum_tree.cu fills.cpp fills.cu)

@@ -1,8 +1,6 @@
-#include "multinomial.hpp"
-#include "sampler.hpp"
-#include "uniform_indices.hpp"
+#include "sampling.hpp"
 
 STEPWELL_PLUGIN(sampling, plugin) {
   using namespace stepwell::sampling;
-  for (const auto add : {add_multinomial, add_uniform_indices, add_sampler}) add(plugin);
+  for (const auto add : {add_multinomial, add_prepared, add_fills, add_sampler}) add(plugin);
 }

@@ -1,11 +1,10 @@
-#include "sampler.hpp"
+#include "fills.hpp"
+#include "sampling.hpp"
 
 namespace stepwell::sampling {
 namespace {
 
-using namespace kit;
-
-enum class Mode { uniform, weighted };
+enum class Mode { uniform, shuffled, weighted, balanced };
 
 // An option's value; or else the number of rows that the tensors named PREFIX* agree on.
 int64_t rows_from(const HookContext& hook, const char* option, std::string_view prefix) {
@@ -31,16 +30,38 @@ void declare(const HookContext& hook) {
   hook.provide(output, DType::i64, {rows_from(hook, "batch_size", "batch.")}, 0);
 }
 
-Task plan_draw(const HookContext& hook, const Tensor& output) {
-  if (hook.option("mode").choice<Mode>() == Mode::uniform) {
-    return hook.plan("uniform_indices", {{}, {output}},
-                     concat("bound: ", rows_from(hook, "rows", "data.")));
+// The labels are read once, here, to list the rows of each class.
+Task plan_balanced(const HookContext& hook, const Tensor& output) {
+  const Tensor table = hook.need(hook.option("labels").string());
+  require(table.rank() == 1 && table.count() > 0 && table.is_contiguous() &&
+              table.dtype() >= DType::i64,
+          "the labels must be a contiguous [rows] of integers, not ", table);
+  const auto labels = hook.read<int64_t>(table, DType::i64);
+  std::vector<int64_t> rows(labels.size());
+  std::iota(rows.begin(), rows.end(), 0);
+  std::stable_sort(rows.begin(), rows.end(),
+                   [&](int64_t a, int64_t b) { return labels[a] < labels[b]; });
+  std::vector<int64_t> starts = {0};
+  for (int64_t i = 1; i <= std::ssize(rows); ++i) {
+    if (i == std::ssize(rows) || labels[rows[i]] != labels[rows[i - 1]]) starts.push_back(i);
   }
-  const Tensor weights = hook.need(hook.option("weights").string());
-  return hook.plan(
-      "multinomial",
-      {{weights.reshaped({1, weights.count()})}, {output.reshaped({1, output.count()})}},
-      "replacement: true");
+  return plan_fill(hook,
+                   BalancedIndices{Indices(output, "the output", table.count()), output.count(),
+                                   std::ssize(starts) - 1, hook.upload(starts), hook.upload(rows)});
+}
+
+Task plan_draw(const HookContext& hook, const Tensor& output) {
+  const auto mode = hook.option("mode").choice<Mode>();
+  if (mode == Mode::balanced) return plan_balanced(hook, output);
+  if (mode == Mode::weighted) {
+    const Tensor weights = hook.need(hook.option("weights").string());
+    return hook.plan(
+        "multinomial",
+        {{weights.reshaped({1, weights.count()})}, {output.reshaped({1, output.count()})}},
+        "replacement: true");
+  }
+  return hook.plan(mode == Mode::uniform ? "uniform_indices" : "shuffled_indices", {{}, {output}},
+                   concat("bound: ", rows_from(hook, "rows", "data.")));
 }
 
 void plan(const HookContext& hook) {
@@ -53,12 +74,14 @@ void add_sampler(Plugin& plugin) {
   plugin.hook(
       {"sampler",
        "Draws the row numbers of each batch.",
-       {Option::choice("mode", "uniform", "uniform|weighted", "Both draw with replacement."),
+       {Option::choice("mode", "uniform", "uniform|shuffled|weighted|balanced",
+                       "shuffled has each row once an epoch; the others draw with replacement."),
         Option::integer("batch_size", Option::kOptional, "By default, the rows of batch.*.")
             .at_least(1),
         Option::integer("rows", Option::kOptional, "By default, the rows of data.*.").at_least(1),
         Option::string("weights", "row_weights",
                        "weighted: the tensor with a weight for each row."),
+        Option::string("labels", "data.labels", "balanced: the tensor with a class for each row."),
         Option::string("output", "batch.indices",
                        "The tensor to fill. It is provided if need be.")}},
       declare, plan);

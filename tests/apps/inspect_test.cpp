@@ -45,7 +45,7 @@ void write_run(const fs::path& folder, DType dtype, const std::string& name, int
   Rig run("cpu",
           sw::concat("hooks: [sgd, {type: check_numerics, record_every: 1, level: ", level, "}]"));
   run.add(name, dtype, {1, 1});
-  run.add_metric(name + " loss", run.make(DType::f32, {}, {1}));
+  run.add_metric(name + " not UTF-8: \xff", run.make(DType::f32, {}, {1}));
   run.prepare();
   sw::RunFolder files(run, folder);
   files.begin();
@@ -76,7 +76,7 @@ TEST(CompareCommand, SaysWhereRunsPartAndWhatOverflowsOrUnderflows) {
 
 TEST(ReportCommand, PutsTheFaultOnTopAndKeepsNamesAsText) {
   const Workspace space("cpu");
-  write_run(space / "run", DType::f16, "<script>\n\xff", 0);
+  write_run(space / "run", DType::f16, "<script>\n", 0);
   space.write("run/config.yaml", "plugins: [/no/such/plugin.so]");
   ASSERT_THAT(space.run({"report", "run"}), Exits(0, "run/report.html"));
   const std::string page = space.read("run/report.html");

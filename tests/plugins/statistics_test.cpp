@@ -109,7 +109,7 @@ TEST_P(StatisticsOp, ComplexValuesCountByMagnitude) {
          {Values{0, -0.0}, Values{3e38, 3e38, 1, NAN, INFINITY, 0, INFINITY, NAN}}) {
       std::ranges::copy(rounded(start, part), parts.begin());
       expect_statistics(
-          run, Tensor(run.make(part, {20'002}, parts, 1).data(), dtype, {10'001}, run.device()),
+          run, Tensor(run.make(part, {20'002}, parts, 2).data(), dtype, {10'001}, run.device()),
           expected_of(parts, 2));
     }
   }

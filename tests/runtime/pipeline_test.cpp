@@ -87,7 +87,7 @@ TEST_P(Pipeline, EachStepPublishesItsMetrics) {
 }
 
 TEST_P(Pipeline, AFullRingCountsWhatItDropsAndKeepsTheFirstFault) {
-  Rig run = rig("ring_records: 16\nhooks: [check_numerics, sgd]");
+  Rig run = rig("ring_records: 16\nhooks: [{type: check_numerics, record_every: 0}, sgd]");
   run.add("w", DType::f32, {0});
   run.prepare();
   std::vector<int64_t> steps;

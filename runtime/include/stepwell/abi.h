@@ -318,6 +318,8 @@ typedef struct sw_host {
   sw_status (*option)(sw_context*, const char* name, const sw_value** value);
   /* Device memory that holds a copy of `initial`, or zeros if that is NULL. */
   sw_status (*allocate)(sw_context*, size_t bytes, const void* initial, void** data);
+  /* Waits for the device, and copies from its memory. */
+  sw_status (*read)(sw_context*, void* to, const void* from, size_t bytes);
   /* An id for records. In `text`, {0} and {1} stand for the arguments and {2} for the value. */
   sw_status (*label)(sw_context*, const char* text, int32_t* id);
   sw_status (*random)(sw_context*, sw_random* random);

@@ -30,6 +30,13 @@ sw_status allocate(sw_context* context, size_t bytes, const void* initial, void*
   return catch_status([&] { *data = self(context).allocate(bytes, initial); });
 }
 
+sw_status read(sw_context* context, void* to, const void* from, size_t bytes) {
+  return catch_status([&] {
+    session(context).backend->synchronize();
+    session(context).backend->copy_now(to, from, bytes);
+  });
+}
+
 sw_status label(sw_context* context, const char* text, int32_t* id) {
   const bool is_op = context->is_hook == 0;
   return catch_status([&] {
@@ -149,6 +156,7 @@ const sw_host& host_table() {
                                      .abi_version = SW_ABI_VERSION,
                                      .option = option,
                                      .allocate = allocate,
+                                     .read = read,
                                      .label = label,
                                      .random = random,
                                      .plan = plan,

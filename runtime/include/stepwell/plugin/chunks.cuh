@@ -73,24 +73,26 @@ __device__ inline Statistics merge_partials(const Statistics& partial) {
   return total.count > 0 ? total.tally.statistics(total.count) : Statistics{};
 }
 
-// Hands in a chunk's partial. The block of the item's last chunk, which starts after the others,
-// adds them all in table order while later items are being read. Its thread 0 calls finish(total).
+// Hands in a chunk's partial. The last block of each run of an item's chunks, which starts after
+// the others, adds up that run while later ones are being read. The item's very last block adds the
+// runs as well, and its thread 0 calls finish(total). The order of additions is fixed.
 template <class Partial, class Finish>
 __device__ void hand_in(const ChunkTable<Partial>& table, const Chunk& chunk, Partial partial,
                         const Finish& finish) {
-  const int last = chunk.first_sibling + chunk.siblings - 1;
-  if (blockIdx.x != last) {
-    if (threadIdx.x == 0) post(table.partials + blockIdx.x, partial);
-    return;
-  }
-  if (chunk.siblings > 1) {
-    if (threadIdx.x != kChunkThreads - 1) partial = {};
-    for (int i = chunk.first_sibling + threadIdx.x; i < last; i += kChunkThreads) {
-      partial = partial + collect(table.partials + i);
+  constexpr int kRun = kChunkThreads;
+  const Mailboxes<Partial> mail{table.partials, table.count};
+  const int position = blockIdx.x - chunk.first_sibling, in_run = position % kRun;
+  const bool is_last = position == chunk.siblings - 1;
+  if (position > 0 && (is_last || in_run == kRun - 1)) {
+    if (threadIdx.x != in_run)
+      partial = threadIdx.x < in_run ? mail.collect(blockIdx.x - in_run + threadIdx.x) : Partial{};
+#pragma unroll 1
+    for (int run = kRun - 1 - threadIdx.x; is_last && run < position / kRun; run += kRun) {
+      partial = partial + mail.collect(chunk.first_sibling + run * kRun + kRun - 1);
     }
     partial = merge_partials(partial);
   }
-  if (threadIdx.x == 0) finish(partial);
+  if (threadIdx.x == 0) is_last ? finish(partial) : mail.post(blockIdx.x, partial);
 }
 
 }  // namespace stepwell::kit

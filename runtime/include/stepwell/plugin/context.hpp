@@ -58,6 +58,16 @@ class Context {
     return {allocate<char>(Tensor(nullptr, dtype, shape, memory).bytes()), dtype, shape, memory};
   }
 
+  // A contiguous tensor's values as they are now.
+  template <class T>
+  std::vector<T> read(const Tensor& tensor, DType as) const {
+    std::vector<char> bytes(tensor.bytes());
+    throw_status(host_->read(context_, bytes.data(), tensor.data(), bytes.size()));
+    std::vector<T> values(tensor.count());
+    convert_array(bytes.data(), tensor.dtype(), values.data(), as, tensor.count());
+    return values;
+  }
+
   Task plan(const char* op, const Operands& operands, const std::string& options = "") const {
     sw_task task{};
     operands.with_abi(

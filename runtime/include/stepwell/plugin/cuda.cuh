@@ -90,6 +90,10 @@ __device__ T block_merge(T value, Merge merge = {}) {
   return warp_merge<kWarps>(of_warp[threadIdx.x % kWarps], merge);
 }
 
+struct RunningSum {
+  uint64_t inclusive, total;
+};
+
 struct WarpTeam {
   static constexpr int kSize = kWarp;
   __device__ static int rank() { return threadIdx.x % kWarp; }
@@ -101,6 +105,15 @@ struct WarpTeam {
   __device__ static T broadcast(T value) {
     __syncwarp();
     return shuffle_from(value, 0);
+  }
+  __device__ static void sync() { __syncwarp(); }
+  __device__ static RunningSum running_sum(uint64_t value) {
+#pragma unroll
+    for (int distance = 1; distance < kWarp; distance *= 2) {
+      const uint64_t before = __shfl_up_sync(kAllLanes, value, distance);
+      if (rank() >= distance) value += before;
+    }
+    return {value, shuffle_from(value, kWarp - 1)};
   }
 };
 
@@ -123,6 +136,18 @@ struct BlockTeam {
     __syncthreads();
     return value;
   }
+  __device__ static void sync() { __syncthreads(); }
+  __device__ static RunningSum running_sum(uint64_t value) {
+    __shared__ uint64_t of_warp[kThreads / kWarp];
+    const RunningSum own = WarpTeam::running_sum(value);
+    if (WarpTeam::rank() == 0) of_warp[threadIdx.x / kWarp] = own.total;
+    __syncthreads();
+    const RunningSum warps =
+        WarpTeam::running_sum(WarpTeam::rank() < kThreads / kWarp ? of_warp[WarpTeam::rank()] : 0);
+    __syncthreads();
+    return {shuffle_from(warps.inclusive, threadIdx.x / kWarp) - own.total + own.inclusive,
+            warps.total};
+  }
 };
 
 // True in the last of `blocks` blocks to get here, which then sees what thread 0 of each of the
@@ -142,14 +167,14 @@ struct DeviceRandom {
   sw_random random;
   uint32_t* arrivals;
 
-  explicit DeviceRandom(const Context& context)
-      : random(context.random()), arrivals(context.allocate<uint32_t>(1)) {}
+  DeviceRandom(const Context& context, sw_random random)
+      : random(random), arrivals(context.allocate<uint32_t>(1)) {}
 
   // The call number moves on once the last block has read it.
-  __device__ Generator begin_call() const {
+  __device__ Generator begin_call(uint64_t advance = 1) const {
     __shared__ uint64_t call;
     if (threadIdx.x == 0) call = *random.call;
-    if (is_last_to_arrive(arrivals, gridDim.x) && threadIdx.x == 0) *random.call = call + 1;
+    if (is_last_to_arrive(arrivals, gridDim.x) && threadIdx.x == 0) *random.call = call + advance;
     return {random.key, call};
   }
 };

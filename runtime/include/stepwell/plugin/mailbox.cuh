@@ -13,42 +13,45 @@ namespace stepwell::kit {
 // No word of a value may be this: as a double it is a signalling NaN, as an integer a negative.
 inline constexpr uint64_t kNoWord = 0xfff0'5a5a'5a5a'5a5a;
 
+// `count` boxes in the memory of as many Ts. It is laid out a word at a time, so that threads which
+// collect neighbouring boxes read neighbouring addresses.
 template <class T>
-struct Mail {
+struct Mailboxes {
+  T* memory;
+  int count;
+
+  __device__ void post(int box, const T& value) const {
+    const auto mail = bit_cast<Mail>(value);
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) word(box, i).store(mail.words[i] ^ kNoWord, kRelaxed);
+  }
+
+  __device__ T collect(int box) const {
+    Mail mail;
+    for (bool whole = false; !whole;) {
+      whole = true;
+#pragma unroll
+      for (int i = 0; i < kWords; ++i) {
+        mail.words[i] = word(box, i).load(kRelaxed) ^ kNoWord;
+        whole &= mail.words[i] != kNoWord;
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) word(box, i).store(0, kRelaxed);
+    return bit_cast<T>(mail);
+  }
+
+ private:
   static_assert(sizeof(T) % sizeof(uint64_t) == 0);
   static constexpr int kWords = sizeof(T) / sizeof(uint64_t);
-  uint64_t words[kWords];
+  static constexpr auto kRelaxed = atomics::memory_order_relaxed;
+  struct Mail {
+    uint64_t words[kWords];
+  };
 
-  __device__ static DeviceAtomic<uint64_t> word(T* box, int i) {
-    __builtin_assume(__isGlobal(box));
-    return DeviceAtomic<uint64_t>(reinterpret_cast<uint64_t*>(box)[i]);
+  __device__ DeviceAtomic<uint64_t> word(int box, int i) const {
+    return DeviceAtomic<uint64_t>(reinterpret_cast<uint64_t*>(memory)[int64_t{i} * count + box]);
   }
 };
-
-template <class T>
-__device__ void post(T* box, const T& value) {
-  const auto mail = bit_cast<Mail<T>>(value);
-#pragma unroll
-  for (int i = 0; i < Mail<T>::kWords; ++i) {
-    Mail<T>::word(box, i).store(mail.words[i] ^ kNoWord, atomics::memory_order_relaxed);
-  }
-}
-
-template <class T>
-__device__ T collect(T* box) {
-  Mail<T> mail;
-  for (bool whole = false; !whole;) {
-    whole = true;
-#pragma unroll
-    for (int i = 0; i < Mail<T>::kWords; ++i) {
-      mail.words[i] = Mail<T>::word(box, i).load(atomics::memory_order_relaxed) ^ kNoWord;
-      whole &= mail.words[i] != kNoWord;
-    }
-  }
-#pragma unroll
-  for (int i = 0; i < Mail<T>::kWords; ++i)
-    Mail<T>::word(box, i).store(0, atomics::memory_order_relaxed);
-  return bit_cast<T>(mail);
-}
 
 }  // namespace stepwell::kit

@@ -6,6 +6,7 @@
 
 #include <stepwell/attributes.hpp>
 #include <stepwell/options.hpp>
+#include <utility>
 
 // Left alone, Random123 compiles for the device only under nvcc, and pulls in SSE wrappers.
 #ifdef __CUDACC__
@@ -38,6 +39,16 @@ struct Generator {
     return {{bits.v[0], bits.v[1], bits.v[2], bits.v[3]}};
   }
 
+  // The words of `count` elements from `first` on, in order.
+  SW_INLINE void fill(uint64_t first, int count, uint32_t* words) const {
+    SW_UNROLL
+    for (int i = 0; i < count; ++i) {
+      const RandomBits bits = (*this)(first + i);
+      SW_UNROLL
+      for (int j = 0; j < 4; ++j) words[4 * i + j] = bits.words[j];
+    }
+  }
+
  private:
   SW_INLINE static uint32_t low(uint64_t value) { return static_cast<uint32_t>(value); }
   SW_INLINE static uint32_t high(uint64_t value) { return static_cast<uint32_t>(value >> 32); }
@@ -53,6 +64,8 @@ SW_INLINE uint64_t uniform_below(uint64_t bits, uint64_t bound) {
 }
 
 // Takes the consumer's next call on the CPU. Kernels use begin_call in cuda.cuh.
-inline Generator next_call(const sw_random& random) { return {random.key, (*random.call)++}; }
+inline Generator next_call(const sw_random& random, uint64_t advance = 1) {
+  return {random.key, std::exchange(*random.call, *random.call + advance)};
+}
 
 }  // namespace stepwell::kit

@@ -95,16 +95,21 @@ class LaneTally {
       SW_LANES
       for (int lane = 0; lane < kLanes; ++lane) add(lane, convert<Real>(values[at + lane]));
     }
-    for (int lane = 0; lane < count % kLanes; ++lane)
+    for (int lane = 0; lane < count % kLanes; ++lane) {
       add(lane, convert<Real>(values[whole + lane]));
+    }
+    if ((pending_ += count) >= kMostPending) flush();
   }
 
   Tally<Real> total() const {
-    auto all = Tally<Real>::empty();
+    auto all = Tally<double>::empty();
     for (int i = 0; i < kLanes; ++i) {
-      all = all + Tally<Real>{min_[i], max_[i], sum_[i], squares_[i], zeros_[i]};
+      all = all + Tally<double>{min_[i], max_[i], wide_sum_[i] + sum_[i],
+                                wide_squares_[i] + squares_[i], zeros_[i]};
     }
-    return all;
+    const auto narrow = [](double value) { return static_cast<Real>(value); };
+    return {narrow(all.min), narrow(all.max), narrow(all.sum), narrow(all.squares),
+            narrow(all.zeros)};
   }
 
   // The statistics of a chunk, all of whose values were added.
@@ -115,11 +120,25 @@ class LaneTally {
   }
 
  private:
+  static constexpr int kMostPending = 64 * kLanes;  // A longer run would lose digits in fp32.
+
+  void flush() {
+    SW_LANES
+    for (int i = 0; i < kLanes; ++i) {
+      wide_sum_[i] += sum_[i];
+      wide_squares_[i] += squares_[i];
+      sum_[i] = squares_[i] = 0;
+    }
+    pending_ = 0;
+  }
+
   void add(int lane, Real value) {
     tally(value, min_[lane], max_[lane], sum_[lane], squares_[lane], zeros_[lane]);
   }
 
   Real min_[kLanes], max_[kLanes], sum_[kLanes] = {}, squares_[kLanes] = {}, zeros_[kLanes] = {};
+  double wide_sum_[kLanes] = {}, wide_squares_[kLanes] = {};
+  int pending_ = 0;
 };
 
 }  // namespace stepwell::kit

@@ -4,6 +4,9 @@
 
 namespace stepwell::sampling {
 
+void add_multinomial(kit::Plugin& plugin);
+void add_prepared(kit::Plugin& plugin);
+void add_fills(kit::Plugin& plugin);
 void add_sampler(kit::Plugin& plugin);
 
 }  // namespace stepwell::sampling

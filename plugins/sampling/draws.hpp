@@ -1,0 +1,75 @@
+// What every way of drawing from rows of weights shares.
+#pragma once
+
+#include <stepwell/plugin/indices.hpp>
+#include <stepwell/plugin/packet.hpp>
+#include <stepwell/plugin/plugin.hpp>
+#include <stepwell/plugin/random.hpp>
+
+namespace stepwell::sampling {
+
+using namespace kit;
+
+// A row is cut into slabs, each the work of one block or of one call on a CPU thread.
+inline constexpr int kSlab = 8192;
+
+// [rows, categories] in memory, with each row contiguous.
+struct Rows {
+  const void* data;
+  DType dtype;
+  int64_t count, categories, stride, slabs;
+
+  explicit Rows(const Tensor& tensor)
+      : data(tensor.data()),
+        dtype(tensor.dtype()),
+        count(tensor.size(0)),
+        categories(tensor.size(1)),
+        stride(tensor.stride(0)),
+        slabs(ceil_div(categories, kSlab)) {}
+
+  template <class Stored>
+  SW_INLINE const Stored* row(int64_t index) const {
+    return static_cast<const Stored*>(data) + index * stride;
+  }
+  SW_INLINE int slab_length(int64_t slab) const {
+    return static_cast<int>(lesser<int64_t>(kSlab, categories - slab * kSlab));
+  }
+};
+
+struct Draws {
+  Rows weights;
+  int64_t per_row;
+  Indices output;
+  sw_random random;
+  Reporter reporter;
+  int32_t bad_weight, too_few;
+
+  SW_INLINE bool is_halted() const { return reporter.step->halted != 0; }
+  // Such a row gives index 0 for every draw.
+  SW_INLINE void refuse(int64_t row, bool valid) const {
+    reporter.report(message(SW_RECORD_FAULT, valid ? too_few : bad_weight, row));
+  }
+};
+
+// Exponents are biased as in IEEE 754, so that of zero is the least.
+template <class Real>
+struct Format {
+  static constexpr int kMantissa = sizeof(Real) == 4 ? 23 : 52;
+  static constexpr int kBias = sizeof(Real) == 4 ? 127 : 1023;
+  using Bits = std::conditional_t<sizeof(Real) == 4, uint32_t, uint64_t>;
+
+  // Valid weights are in order, and below a NaN, an Inf or a negative. Adding zero makes -0 into 0.
+  SW_INLINE static Bits bits(Real weight) { return bit_cast<Bits>(weight + Real{0}); }
+  SW_INLINE static uint32_t exponent(Bits bits) { return static_cast<uint32_t>(bits >> kMantissa); }
+  SW_INLINE static bool is_valid(uint32_t exponent) { return exponent <= 2 * kBias; }
+  SW_INLINE static Real power_of_two(int power) {
+    return bit_cast<Real>(static_cast<Bits>(power + kBias) << kMantissa);
+  }
+};
+
+Task plan_with_replacement(const Context& context, const Draws& draws);
+Task plan_distinct(const Context& context, const Draws& draws);
+// Fills `weights`, an f32 tensor of the same shape, with what the options leave of each row.
+Task plan_weights_from_logits(const Context& context, const Tensor& logits, const Tensor& weights);
+
+}  // namespace stepwell::sampling

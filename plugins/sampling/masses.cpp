@@ -1,0 +1,138 @@
+#include "masses.hpp"
+
+#include <bit>
+#include <stepwell/plugin/cpu.hpp>
+
+namespace stepwell::sampling {
+namespace {
+
+int bits_for(int64_t count) {
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
+}
+
+template <class Stored>
+void sum_slab(const Masses& masses, int64_t index) {
+  using Real = RealFor<Stored>;
+  const Rows& rows = masses.draws.weights;
+  const Stored* weights = rows.row<Stored>(index / rows.slabs) + index % rows.slabs * kSlab;
+  const int length = rows.slab_length(index % rows.slabs);
+  typename Format<Real>::Bits largest = 0;
+  for (int i = 0; i < length; ++i)
+    largest = greater(largest, Format<Real>::bits(convert<Real>(weights[i])));
+  Slab& slab = masses.slabs[index] = {0, Format<Real>::exponent(largest)};
+  if (!Format<Real>::is_valid(slab.exponent)) return;
+
+  const MassScale<Real> scale(slab.exponent);
+  const int groups = 1 << masses.group_bits;
+  uint64_t* sums = masses.group_sums + index * groups;
+  uint64_t sum = 0;
+  for (int group = 0; group < groups; ++group) {
+    for (int i = group * kGroup; i < lesser(length, (group + 1) * kGroup); ++i)
+      sum += scale(convert<Real>(weights[i]));
+    sums[group] = sum;
+  }
+  slab.mass = sum;
+  for (int i = 0; masses.group_guides != nullptr && i < groups; ++i) {
+    masses.group_guides[index * groups + i] =
+        Guide<uint16_t>::make(sums, groups, i, masses.group_bits);
+  }
+}
+
+template <class Real>
+void sum_row(const Masses& masses, int64_t row) {
+  const int64_t count = masses.draws.weights.slabs;
+  const Slab* slabs = masses.slabs + row * count;
+  uint64_t* sums = masses.slab_sums + row * count;
+  uint32_t exponent = 0;
+  for (int64_t i = 0; i < count; ++i) exponent = greater(exponent, slabs[i].exponent);
+  const bool valid = Format<Real>::is_valid(exponent);
+  uint64_t sum = 0;
+  for (int64_t i = 0; i < count; ++i)
+    sums[i] = sum += valid ? masses.in_row_units(slabs[i], exponent) : 0;
+  if (sum == 0) return masses.draws.refuse(row, valid);
+  for (uint32_t i = 0; i < 1U << masses.slab_bits; ++i) {
+    masses.slab_guides[(row << masses.slab_bits) + i] =
+        Guide<uint32_t>::make(sums, count, i, masses.slab_bits);
+  }
+}
+
+// In two phases, so that the cache misses of a batch of draws overlap.
+template <class Stored>
+void draw_range(const Masses& masses, const Generator& generator, int64_t begin, int64_t end) {
+  constexpr int64_t kBatch = 32;
+  const Draws& draws = masses.draws;
+  for (int64_t count = 0; begin < end; begin += count) {
+    const int64_t row = begin / draws.per_row;
+    count = std::min({kBatch, end - begin, (row + 1) * draws.per_row - begin});
+    const Stored* weights = draws.weights.row<Stored>(row);
+    const uint64_t total = masses.row_total(row);
+    RandomBits bits[kBatch];
+    for (int64_t i = 0; i < count; ++i) bits[i] = generator(begin + i);
+    Masses::Landing landings[kBatch];
+    for (int64_t i = 0; i < count && total != 0; ++i) {
+      landings[i] = masses.land(row, total, bits[i]);
+      __builtin_prefetch(weights + landings[i].first);
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      const Masses::Landing& at = landings[i];
+      const auto group = [&](int k) {
+        return at.first + k < draws.weights.categories ? weights[at.first + k] : Stored{};
+      };
+      draws.output.set(
+          begin + i,
+          total == 0 ? 0 : at.first + Masses::place_in<Stored>(group, at.exponent, at.target));
+    }
+  }
+}
+
+template <class Stored>
+Task plan_on_cpu(const Context& context, const Masses& masses) {
+  constexpr int64_t kRowsPerPiece = 1024;
+  constexpr int64_t kDrawsPerPiece = 2048;
+  return [=](Stream) {
+    const Draws& draws = masses.draws;
+    const Rows& rows = draws.weights;
+    if (draws.is_halted()) return;
+    const Generator generator = next_call(draws.random);
+    parallel_each(context, rows.count * rows.slabs, ceil_div<int64_t>(kSlab, rows.categories),
+                  [&](int64_t slab) { sum_slab<Stored>(masses, slab); });
+    parallel_each(context, rows.count, kRowsPerPiece,
+                  [&](int64_t row) { sum_row<RealFor<Stored>>(masses, row); });
+    parallel_ranges(
+        context, rows.count * draws.per_row, kDrawsPerPiece,
+        [&](int64_t begin, int64_t end) { draw_range<Stored>(masses, generator, begin, end); });
+  };
+}
+
+}  // namespace
+
+void allocate_search_tables(const Context& context, Masses& masses) {
+  constexpr int64_t kWeightsPerDrawThatPays = 4;
+  const Rows& rows = masses.draws.weights;
+  const int64_t groups = rows.count * rows.slabs << masses.group_bits;
+  masses.slab_sums = context.allocate<uint64_t>(rows.count * rows.slabs);
+  masses.slab_guides = context.allocate<Guide<uint32_t>>(rows.count << masses.slab_bits);
+  masses.group_sums = context.allocate<uint64_t>(groups);
+  if (masses.draws.per_row * kWeightsPerDrawThatPays >= rows.categories)
+    masses.group_guides = context.allocate<Guide<uint16_t>>(groups);
+}
+
+Task plan_with_replacement(const Context& context, const Draws& draws) {
+  const Rows& rows = draws.weights;
+  Masses masses{draws,
+                bits_for(ceil_div(rows.slab_length(0), kGroup)),
+                bits_for(rows.slabs),
+                context.allocate<Slab>(rows.count * rows.slabs),
+                nullptr,
+                nullptr,
+                nullptr,
+                nullptr};
+  if constexpr (kWithCuda) {
+    if (context.on_cuda()) return plan_on_cuda(context, masses);
+  }
+  allocate_search_tables(context, masses);
+  return visit_float(rows.dtype,
+                     [&]<class Stored>(Stored) { return plan_on_cpu<Stored>(context, masses); });
+}
+
+}  // namespace stepwell::sampling
