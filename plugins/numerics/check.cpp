@@ -47,7 +47,7 @@ class Probes {
     }
     Scan scan = single_scan(hook_, binding, tensor.count());
     scan.table.partials = static_cast<Statistics*>(
-        site.partials.reserve(hook_, scan.table.count * sizeof(Statistics)));
+        site.partials.reserve(hook_, scan.table.room() * sizeof(Statistics)));
     scan.check = check_;
     scan.probe = {probe.id, is_scaled(probe.name) ? loss_scale_ : LossScale{}};
     plan_scan(hook_, scan, is_float(tensor.dtype()))(stream);

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kLongestShortRowBytes = 512;
 // Splitting further than this would leave threads less to load than their totals cost to merge.
-constexpr int64_t kLeastLoadsPerThread = 2 * kReduceLoads;
+constexpr int64_t kLeastLoadsPerThread = kReduceLoads;
 
 int64_t vector_size(const Reduction& job) { return kVectorBytes / width_of(job.input_dtype); }
 int32_t power_of_two_in(int64_t count, int64_t most) {

@@ -5,7 +5,8 @@
 namespace stepwell::numerics {
 namespace {
 
-constexpr ChunkSizes kScanChunks{8192, 32768};
+// Reading is so quick that a block's start and finish count for more than an even end does.
+constexpr ChunkSizes kScanChunks{2048, 131072, 4};
 
 template <class Stored>
 Statistics scan_chunk(const Stored* data, const Chunk& chunk, NarrowRange range) {

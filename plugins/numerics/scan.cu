@@ -1,4 +1,4 @@
-#include <stepwell/plugin/chunks.cuh>
+#include <stepwell/plugin/tally.cuh>
 
 #include "scan.hpp"
 
@@ -47,7 +47,7 @@ __device__ void read_chunk(const Stored* data, const Chunk& chunk, const Add& ad
 // Bound by memory. A block takes one chunk. The usual scan has no registers to spare for the rarer
 // dtypes or for a narrow range, so they have a kernel of their own.
 template <bool kOnlyFloats>
-__global__ void __launch_bounds__(kChunkThreads, kOnlyFloats ? 5 : 3)
+__global__ void __launch_bounds__(kChunkThreads, kOnlyFloats ? 4 : 3)
     scan_kernel(const __grid_constant__ Scan scan) {
   const Chunk chunk = scan.table[blockIdx.x];
   const sw_binding tensor = scan.tensor(chunk.item);
@@ -67,15 +67,22 @@ __global__ void __launch_bounds__(kChunkThreads, kOnlyFloats ? 5 : 3)
       overflows += scan.range.overflows(value);
       underflows += scan.range.underflows(value);
     });
-    Statistics found = finish_chunk(tally, ValuesOf<Stored, Real>{data}, chunk);
+    Brief brief = make_brief(scan.table, chunk, tally, ValuesOf<Stored, Real>{data});
     if (narrows) {
-      found.overflows = BlockTeam<kChunkThreads>::merge(overflows);
-      found.underflows = BlockTeam<kChunkThreads>::merge(underflows);
+      overflows = BlockTeam<kChunkThreads>::merge(overflows);
+      underflows = BlockTeam<kChunkThreads>::merge(underflows);
+      if (threadIdx.x == 0) {
+        scan.table.partials[blockIdx.x].overflows = overflows;
+        scan.table.partials[blockIdx.x].underflows = underflows;
+        __threadfence();
+      }
+      __syncthreads();
+      brief.count |= Brief::kIrregular;
     }
-    return found;
+    return brief;
   };
 
-  Statistics partial{};
+  Brief partial{};
   if (tensor.data != nullptr && scan.is_read(chunk.item)) {
     if constexpr (kOnlyFloats) {
       partial = visit_float(DType{tensor.dtype}, scan_chunk);
@@ -83,8 +90,8 @@ __global__ void __launch_bounds__(kChunkThreads, kOnlyFloats ? 5 : 3)
       partial = visit_numeric(DType{tensor.dtype}, scan_chunk);
     }
   }
-  hand_in(scan.table, chunk, partial,
-          [&](const Statistics& total) { scan.finish(chunk.item, tensor, step, total); });
+  hand_in_brief(scan.table, chunk, partial,
+                [&](const Statistics& total) { scan.finish(chunk.item, tensor, step, total); });
 }
 
 }  // namespace

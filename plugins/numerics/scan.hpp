@@ -68,7 +68,7 @@ struct Scan {
 
 Scan list_scan(const Context& context, const std::vector<ChunkItem>& items,
                const sw_binding* tensors);
-// It needs no table in device memory. The caller gives it room for table.count partials.
+// It needs no table in device memory. The caller gives it room for partials.
 Scan single_scan(const Context& context, const sw_binding& tensor, int64_t count);
 
 Task plan_scan(const Context& context, const Scan& scan, bool only_floats);

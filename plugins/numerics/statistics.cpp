@@ -64,7 +64,7 @@ Task plan(const Context& context, const Operands& operands) {
 
   Scan scan = inputs.size() > 1 ? list_scan(context, items, context.upload(bindings))
                                 : single_scan(context, bindings[0], inputs[0].count());
-  if (inputs.size() == 1) scan.table.partials = context.allocate<Statistics>(scan.table.count);
+  if (inputs.size() == 1) scan.table.partials = context.allocate<Statistics>(scan.table.room());
   scan.range = kNarrowRanges[context.option("range").integer()];
   const Tensor& first = operands.outputs[0];
   if (first.dtype() == DType::u8 && operands.outputs.size() == 1) {

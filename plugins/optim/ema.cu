@@ -16,7 +16,8 @@ __global__ void __launch_bounds__(kChunkThreads)
   for_each_packet<4>(chunk, 0, are_vector_aligned(average.weights),
                      [&](const auto& packet) { blend(packet, average, decay); });
   __syncthreads();  // Every thread has read the count.
-  hand_in(table, chunk, int64_t{0}, [&](int64_t) { ++*average.updates; });
+  int64_t nothing = 0;
+  if (hand_in(table, chunk, nothing) && threadIdx.x == 0) ++*average.updates;
 }
 
 }  // namespace

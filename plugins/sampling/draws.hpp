@@ -51,7 +51,6 @@ struct Draws {
   }
 };
 
-// Exponents are biased as in IEEE 754, so that of zero is the least.
 template <class Real>
 struct Format {
   static constexpr int kMantissa = sizeof(Real) == 4 ? 23 : 52;
@@ -60,8 +59,22 @@ struct Format {
 
   // Valid weights are in order, and below a NaN, an Inf or a negative. Adding zero makes -0 into 0.
   SW_INLINE static Bits bits(Real weight) { return bit_cast<Bits>(weight + Real{0}); }
-  SW_INLINE static uint32_t exponent(Bits bits) { return static_cast<uint32_t>(bits >> kMantissa); }
-  SW_INLINE static bool is_valid(uint32_t exponent) { return exponent <= 2 * kBias; }
+
+  // A weight as a normal float, with an exponent that is raised by kLift to leave room for
+  // subnormals.
+  static constexpr int kLift = 64;
+  struct Lifted {
+    Bits bits;
+    uint32_t exponent;
+  };
+  SW_INLINE static Lifted lifted(Bits weight) {
+    const bool subnormal = weight >> kMantissa == 0;
+    const Bits bits =
+        subnormal ? bit_cast<Bits>(bit_cast<Real>(weight) * power_of_two(kLift)) : weight;
+    return {bits, static_cast<uint32_t>(bits >> kMantissa) + (subnormal ? 0 : kLift)};
+  }
+  SW_INLINE static bool is_valid(uint32_t exponent) { return exponent <= 2 * kBias + kLift; }
+
   SW_INLINE static Real power_of_two(int power) {
     return bit_cast<Real>(static_cast<Bits>(power + kBias) << kMantissa);
   }

@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(kThreads)
   await_previous_kernel();
   if (step->halted) return;
   const Generator generator = random.begin_call(fill.advance());
-  for (int64_t at = global_thread(); at < fill.count; at += int64_t{gridDim.x} * kThreads)
+  for (int64_t at = global_thread(); at < fill.count; at += int64_t{gridDim.x} * blockDim.x)
     fill(at, generator);
 }
 
@@ -24,10 +24,12 @@ __global__ void __launch_bounds__(kThreads)
 
 template <class Fill>
 Task plan_fill_on_cuda(const Context& context, const Fill& fill) {
-  const int64_t blocks = std::clamp<int64_t>(ceil_div(fill.count, kThreads), 1,
+  // A batch is spread a warp to a multiprocessor, as one has only so many scattered reads a cycle.
+  const int threads = fill.count <= kWarp * context.multiprocessors() ? kWarp : kThreads;
+  const int64_t blocks = std::clamp<int64_t>(ceil_div(fill.count, threads), 1,
                                              kBlocksPerMultiprocessor * context.multiprocessors());
-  return launcher(fill_kernel<Fill>, blocks, kThreads, fill,
-                  DeviceRandom(context, context.random()), context.step());
+  return launcher(fill_kernel<Fill>, blocks, threads, fill, DeviceRandom(context, context.random()),
+                  context.step());
 }
 
 template Task plan_fill_on_cuda(const Context&, const UniformIndices&);

@@ -47,7 +47,7 @@ void filter_row(const Filter filter, int64_t row) {
 
 Task plan_filter(const Context& context, const Filter& filter) {
   if constexpr (kWithCuda) {
-    if (context.on_cuda()) return plan_on_cuda(filter);
+    if (context.on_cuda()) return plan_on_cuda(context, filter);
   }
   return visit_float(filter.source.dtype, [&]<class Stored>(Stored) -> Task {
     return [=](Stream) {

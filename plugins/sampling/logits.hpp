@@ -12,8 +12,7 @@
 
 namespace stepwell::sampling {
 
-inline constexpr int kBins =
-    512;  // Sixteen to an octave, downward from one. The last has the rest.
+inline constexpr int kBins = 1024;  // 32 to an octave, downward from one. The last has the rest.
 inline constexpr uint32_t kBitsOfOne = 0x3f800000;
 
 // A weight and its index as one number: the larger comes first.
@@ -55,7 +54,7 @@ struct Filter {
   // A NaN is in no bin and is always kept, so that the draw refuses its row.
   SW_INLINE static int bin(float weight) {
     return weight > 0 ? static_cast<int>(lesser<uint32_t>(
-                            (kBitsOfOne - bit_cast<uint32_t>(weight)) >> 19, kBins - 1))
+                            (kBitsOfOne - bit_cast<uint32_t>(weight)) >> 18, kBins - 1))
                       : -1;
   }
   SW_INLINE uint64_t measure(float weight) const {
@@ -68,6 +67,6 @@ struct Filter {
   SW_INLINE float kept(float weight) const { return weight < least ? 0 : weight; }
 };
 
-Task plan_on_cuda(const Filter& filter);
+Task plan_on_cuda(const Context& context, const Filter& filter);
 
 }  // namespace stepwell::sampling

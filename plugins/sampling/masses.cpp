@@ -19,7 +19,7 @@ void sum_slab(const Masses& masses, int64_t index) {
   typename Format<Real>::Bits largest = 0;
   for (int i = 0; i < length; ++i)
     largest = greater(largest, Format<Real>::bits(convert<Real>(weights[i])));
-  Slab& slab = masses.slabs[index] = {0, Format<Real>::exponent(largest)};
+  Slab& slab = masses.slabs[index] = {0, Format<Real>::lifted(largest).exponent};
   if (!Format<Real>::is_valid(slab.exponent)) return;
 
   const MassScale<Real> scale(slab.exponent);

@@ -53,7 +53,7 @@ __device__ uint32_t weigh_slab(const Rows& rows, SlabOf at, uint64_t* group_mass
   for (int i = 0; i < kGroupsPerThread * kGroup; ++i) {
     largest = max(largest, Layout::bits(convert<RealFor<Stored>>(groups[i / kGroup](i % kGroup))));
   }
-  const uint32_t exponent = Team::merge(Layout::exponent(largest), Max{});
+  const uint32_t exponent = Team::merge(Layout::lifted(largest).exponent, Max{});
 #pragma unroll
   for (int k = 0; k < kGroupsPerThread; ++k) group_masses[k] = groups[k].mass(exponent);
   return exponent;

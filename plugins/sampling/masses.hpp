@@ -18,7 +18,8 @@ template <class Real>
 class MassScale {
  public:
   SW_INLINE explicit MassScale(uint32_t exponent) {
-    const int power = kMassBits + Format<Real>::kBias - static_cast<int>(exponent);
+    const int power =
+        kMassBits + Format<Real>::kBias + Format<Real>::kLift - static_cast<int>(exponent);
     first_ = Format<Real>::power_of_two(power / 2);
     second_ = Format<Real>::power_of_two(power - power / 2);
   }

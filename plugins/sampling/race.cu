@@ -9,6 +9,7 @@ namespace stepwell::sampling {
 namespace {
 
 constexpr int kLongestShortRow = 256;
+constexpr int kRankedTogether = 4;
 
 template <class Real>
 __device__ void make_keys(const Race& race, const Generator& generator, int64_t row, int64_t first,
@@ -30,7 +31,9 @@ template <class Stored>
 __global__ void __launch_bounds__(kThreads) race_short_rows(Race race, DeviceRandom random) {
   const Draws& draws = race.draws;
   const int quads = race.quads, rows_per_block = kThreads / quads, quad = threadIdx.x % quads;
+  constexpr uint32_t kInvalidTally = 1 << 16;
   __shared__ uint4 keys_of_quad[kThreads];
+  __shared__ uint32_t tallies[kThreads];  // Of a row's drawable keys, at its first thread.
   await_previous_kernel();
   if (draws.is_halted()) return;
   const Generator generator = random.begin_call();
@@ -49,37 +52,46 @@ __global__ void __launch_bounds__(kThreads) race_short_rows(Race race, DeviceRan
         weights[i] = convert<RealFor<Stored>>(words.template get<Stored>(i));
       make_keys(race, generator, row, 4 * quad, weights, own);
     }
+    uint32_t tally = 0;
+#pragma unroll
+    for (const uint32_t key : own) tally += key == kInvalid ? kInvalidTally : key != kNeverDrawn;
     __syncthreads();
     keys_of_quad[threadIdx.x] = {own[0], own[1], own[2], own[3]};
+    tallies[threadIdx.x] = 0;
+    __syncthreads();
+    atomicAdd(tallies + threadIdx.x - quad, tally);
     __syncthreads();
     if (!active) continue;
 
-    int ahead[4] = {}, drawable = 0;
-    uint32_t best = 0;
+    // Keys of narrow weights are in order as floats too, and float sums use a pipe that is idle.
+    using Compared = std::conditional_t<sizeof(Stored) == 8, uint32_t, float>;
+    Compared beaten[4] = {};
     for (int other = 0; other < quads; ++other) {
       const uint4 loaded = keys_of_quad[threadIdx.x - quad + other];
       const uint32_t theirs[4] = {loaded.x, loaded.y, loaded.z, loaded.w};
-      const uint32_t wins_ties = other < quad ? 1 : 0;
 #pragma unroll
-      for (const uint32_t key : theirs) {
+      for (int i = 0; i < 4; ++i) {
+        const auto bar =
+            bit_cast<Compared>(own[i] - (other < quad ? 1 : 0));  // Earlier ones win ties.
 #pragma unroll
-        for (int i = 0; i < 4; ++i) ahead[i] += key > own[i] - wins_ties;
-        drawable += key != kNeverDrawn;
-        best = max(best, key);
+        for (const uint32_t key : theirs)
+          beaten[i] += bit_cast<Compared>(key) > bar ? Compared{1} : Compared{0};
       }
     }
-    if (best == kInvalid || drawable < draws.per_row) {
-      if (quad == 0) draws.refuse(row, best != kInvalid);
+    tally = tallies[threadIdx.x - quad];
+    if (tally >= kInvalidTally || tally < draws.per_row) {
+      if (quad == 0) draws.refuse(row, tally < kInvalidTally);
       for (int i = quad; i < draws.per_row; i += quads)
         draws.output.set(row * draws.per_row + i, 0);
       continue;
     }
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
+      auto place = static_cast<int>(beaten[i]);
 #pragma unroll
-      for (int j = 0; j < i; ++j) ahead[i] += own[j] == own[i];
-      if (own[i] != kNeverDrawn && ahead[i] < draws.per_row)
-        draws.output.set(row * draws.per_row + ahead[i], 4 * quad + i);
+      for (int j = 0; j < i; ++j) place += own[j] == own[i];
+      if (own[i] != kNeverDrawn && place < draws.per_row)
+        draws.output.set(row * draws.per_row + place, 4 * quad + i);
     }
   }
 }
@@ -92,6 +104,7 @@ struct Cut {
 
 struct LongRace {
   Race race;
+  Pieces pieces;
   uint32_t* keys;              // Each row is padded to whole quads.
   unsigned long long* counts;  // [rows, kOctaves], zero between calls.
   Cut* cuts;
@@ -101,11 +114,11 @@ struct LongRace {
   __device__ int64_t count(int64_t row) const { return min(cuts[row].runners, capacity); }
 };
 
-// Bound by the arithmetic of its random numbers. A block takes a slab.
+// Bound by the arithmetic of its random numbers. A block takes a piece.
 template <class Stored>
 __global__ void __launch_bounds__(kThreads) count_keys(LongRace job) {
   const Race& race = job.race;
-  const SlabOf at(race.draws.weights, blockIdx.x);
+  const Piece at(race.draws.weights, job.pieces);
   __shared__ uint32_t counts[kOctaves];
   for (int i = threadIdx.x; i < kOctaves; i += kThreads) counts[i] = 0;
   await_previous_kernel();
@@ -161,7 +174,7 @@ __global__ void __launch_bounds__(kThreads) find_cuts(LongRace job) {
 // Bound by memory. Runners land in any order, which ranking then removes.
 __global__ void __launch_bounds__(kThreads) gather_runners(LongRace job) {
   constexpr int kLoads = kSlab / 4 / kThreads;
-  const SlabOf at(job.race.draws.weights, blockIdx.x);
+  const SlabOf at(job.race.draws.weights, gridDim.x - 1 - blockIdx.x);  // The last keys are in L2.
   const int64_t first_quad = at.slab * (kSlab / 4) + threadIdx.x;
   await_previous_kernel();
   Cut& cut = job.cuts[at.row];
@@ -188,7 +201,8 @@ __global__ void __launch_bounds__(kThreads) gather_runners(LongRace job) {
   }
 }
 
-// Bound by its comparisons. A warp counts those that beat a runner; `warps` of them share a row.
+// Bound by its comparisons. A warp counts those that beat a few runners; `warps` of them share a
+// row.
 __global__ void __launch_bounds__(kThreads) rank_runners(LongRace job, int64_t warps) {
   const Draws& draws = job.race.draws;
   const int64_t row = global_thread() / kWarp / warps, warp = global_thread() / kWarp % warps;
@@ -198,15 +212,23 @@ __global__ void __launch_bounds__(kThreads) rank_runners(LongRace job, int64_t w
   const int count = job.count(row);
   for (int64_t i = warp; count == 0 && i < draws.per_row; i += warps)
     draws.output.set(row * draws.per_row + i, 0);
-  for (int64_t i = warp; i < count; i += warps) {
-    const Runner own = runners[i];
-    int ahead = 0;
-#pragma unroll 4
-    for (int other = WarpTeam::rank(); other < count; other += kWarp)
-      ahead += Runner(runners[other]).beats(own);
-    ahead = warp_merge(ahead);
-    if (ahead < draws.per_row && WarpTeam::rank() == 0)
-      draws.output.set(row * draws.per_row + ahead, own.category);
+  for (int64_t first = warp * kRankedTogether; first < count; first += warps * kRankedTogether) {
+    Runner own[kRankedTogether];
+    int ahead[kRankedTogether] = {};
+#pragma unroll
+    for (int k = 0; k < kRankedTogether; ++k) own[k] = runners[min(first + k, int64_t{count - 1})];
+#pragma unroll 8
+    for (int i = WarpTeam::rank(); i < count; i += kWarp) {
+      const Runner other = runners[i];
+#pragma unroll
+      for (int k = 0; k < kRankedTogether; ++k) ahead[k] += other.beats(own[k]);
+    }
+#pragma unroll
+    for (int k = 0; k < kRankedTogether; ++k) {
+      const int place = warp_merge(ahead[k]);
+      if (place < draws.per_row && WarpTeam::rank() == 0)
+        draws.output.set(row * draws.per_row + place, own[k].category);
+    }
   }
 }
 
@@ -262,16 +284,18 @@ Task plan(const Context& context, const Race& race) {
   // that there are more than this is below e^-150.
   const int64_t capacity = std::min(rows.categories, 3 * wanted + 1024);
   const LongRace job{race,
+                     Pieces(context, rows),
                      context.allocate<uint32_t>(rows.count * race.quads * 4),
                      context.allocate<unsigned long long>(rows.count * kOctaves),
                      context.allocate<Cut>(rows.count),
                      context.allocate<Runner>(rows.count * capacity),
                      capacity};
-  const int64_t warps = std::clamp<int64_t>(chip / rows.count, 1, 2 * wanted);
+  const int64_t warps =
+      std::clamp<int64_t>(chip / rows.count, 1, ceil_div(2 * wanted, kRankedTogether));
   const bool ranks =
       wanted <= kMostRanked &&
       (wanted <= kThreads || rows.count * wanted * wanted <= 2 * kMostRanked * kMostRanked);
-  return in_turn({launcher(count_keys<Stored>, rows.count * rows.slabs, kThreads, job),
+  return in_turn({launcher(count_keys<Stored>, job.pieces.count, kThreads, job),
                   launcher(find_cuts, rows.count, kThreads, job),
                   launcher(gather_runners, rows.count * rows.slabs, kThreads, job),
                   ranks ? launcher(rank_runners, ceil_div(rows.count * warps * kWarp, kThreads),

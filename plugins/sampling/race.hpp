@@ -16,16 +16,14 @@ inline constexpr uint32_t kNeverDrawn = 0, kInvalid = UINT32_MAX;
 template <class Real>
 SW_INLINE uint32_t key_of(Real weight, float time) {
   using Layout = Format<Real>;
-  using Bits = typename Layout::Bits;
-  constexpr int kLift = 64;  // Makes a subnormal weight normal, and keeps every key above zero.
-  const bool subnormal = Layout::exponent(Layout::bits(weight)) == 0;
-  const Bits bits = Layout::bits(weight * (subnormal ? Layout::power_of_two(kLift) : 1));
+  const auto [bits, exponent] = Layout::lifted(Layout::bits(weight));
   const auto fraction = static_cast<uint32_t>(bits >> (Layout::kMantissa - 23)) & 0x7fffff;
   const uint32_t quotient =
-      bit_cast<uint32_t>(bit_cast<float>(fraction | 0x3f800000) / time) >> (23 - kKeyMantissa);
-  const uint32_t key =
-      quotient + ((Layout::exponent(bits) + (subnormal ? 0 : kLift)) << kKeyMantissa);
-  return !Layout::is_valid(Layout::exponent(bits)) ? kInvalid : bits == 0 ? kNeverDrawn : key;
+      bit_cast<uint32_t>(bit_cast<float>(fraction | 0x3f800000) * exact::reciprocal(time)) >>
+      (23 - kKeyMantissa);
+  return !Layout::is_valid(exponent) ? kInvalid
+         : exponent == 0             ? kNeverDrawn
+                                     : quotient + (exponent << kKeyMantissa);
 }
 
 struct alignas(16) Runner {
@@ -35,7 +33,7 @@ struct alignas(16) Runner {
 
   // Within a row. Ties go to the lower index.
   SW_INLINE bool beats(const Runner& other) const {
-    return key != other.key ? key > other.key : category < other.category;
+    return (key > other.key) | ((key == other.key) & (category < other.category));
   }
 };
 

@@ -19,6 +19,8 @@ TEST(ExactMath, AgreesWithTheStandardLibrary) {
   EXPECT_EQ(kit::exact::exp2(0), 1);
   EXPECT_EQ(kit::exact::exp2(-INFINITY), 0);
   for (uint64_t word = 0; word <= UINT32_MAX; word += 1 + std::min(word, UINT32_MAX - word) / 97) {
+    EXPECT_NEAR(kit::exact::reciprocal(kit::exponential(word)) * double{kit::exponential(word)}, 1,
+                2e-7);
     const double share = static_cast<double>(word) * 0x1p-32;
     EXPECT_NEAR(kit::exponential(word) / -std::log1p(-share - 0x1p-33), 1, 5e-7) << word;
     EXPECT_NEAR(kit::exact::direction(word).x, std::cos(2 * std::numbers::pi * share), 2e-7);

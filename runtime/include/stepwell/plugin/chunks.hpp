@@ -23,10 +23,10 @@ inline ChunkItem chunk_item(int32_t item, const sw_parameter* parameter) {
   return {item, {parameter->slices, parameter->slices + parameter->slice_count}};
 }
 
-// On the GPU, chunks are `smallest` until they fill the chip a few times over, then double up to
+// On the GPU, chunks are `smallest` until each multiprocessor has `plenty`, and then double up to
 // `usual`. They go past that only to keep the table short.
 struct ChunkSizes {
-  int64_t smallest, usual;
+  int64_t smallest, usual, plenty = 16;
 };
 
 // Work that only waits for memory likes short chunks, which even out the end of a launch. With
@@ -36,10 +36,9 @@ inline constexpr ChunkSizes kHeavyChunks{2048, 32768};
 
 inline int64_t chunk_size(const Context& context, int64_t total, ChunkSizes sizes) {
   constexpr int64_t kCpuChunk = 1 << 15;
-  constexpr int64_t kChunksPerMultiprocessor = 16;
   constexpr int64_t kLongTable = 1 << 16;
   if (!context.on_cuda()) return kCpuChunk;
-  const int64_t plenty = kChunksPerMultiprocessor * context.multiprocessors();
+  const int64_t plenty = sizes.plenty * context.multiprocessors();
   int64_t size = sizes.smallest;
   while (total / size > (size < sizes.usual ? plenty : kLongTable)) size *= 2;
   return size;
@@ -88,14 +87,17 @@ struct ChunkTable {
 
   ChunkTable(const Context& context, const std::vector<Chunk>& list)
       : chunks(context.upload(list)),
-        partials(context.allocate<Partial>(list.size())),
+        partials(context.allocate<Partial>(2 * list.size())),
         count(static_cast<int32_t>(list.size())) {}
 
-  // One item needs no list. The caller finds room for the partials.
+  // One item needs no list. The caller points `partials` at room() zeroed ones.
   ChunkTable(int64_t total, int64_t size)
       : count(static_cast<int32_t>(greater<int64_t>(ceil_div(total, size), 1))),
         total(total),
         size(size) {}
+
+  size_t room() const { return 2 * static_cast<size_t>(count); }
+  SW_INLINE void* mail() const { return partials + count; }
 
   SW_INLINE Chunk operator[](int64_t index) const {
     if (chunks != nullptr) return chunks[index];

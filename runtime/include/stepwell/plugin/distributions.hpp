@@ -20,7 +20,8 @@ SW_INLINE float exponential(uint32_t word, float fraction = 0.5F) {
                              (static_cast<float>(word) + fraction) * 0x1p-32F);
 }
 
-// Two independent standard normals, by Box and Muller's transform. They reach 6.7.
+// Two independent standard normals, by Box and Muller's transform. They reach 6.7. In FORMULAS,
+// whose roots are approximate on the GPU, the last bit may differ between devices.
 SW_INLINE exact::Direction normal_pair(uint32_t first, uint32_t second) {
   const float radius = std::sqrt(2 * exponential(first));
   const exact::Direction unit = exact::direction(second);

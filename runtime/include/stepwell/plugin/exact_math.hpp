@@ -1,6 +1,5 @@
 // Functions that give the same bits on every device, which the libraries' own do not. They use
-// only operations that IEEE 754 defines, and are good to about two units in the last place.
-// Files that are compiled as FORMULAS divide approximately, and so do not get that promise.
+// only sums and products as IEEE 754 defines them, and are good to a few units in the last place.
 #pragma once
 
 #include <numbers>
@@ -18,6 +17,14 @@ SW_INLINE float polynomial(float x, double c0, Higher... higher) {
   }
 }
 
+// 1 / x for a normal x below 2^125, by Newton's method: no branch, unlike a GPU's exact division.
+SW_INLINE float reciprocal(float x) {
+  auto guess = bit_cast<float>(0x7ef311c7 - bit_cast<uint32_t>(x));
+  SW_UNROLL
+  for (int i = 0; i < 3; ++i) guess = std::fma(guess, std::fma(-x, guess, 1.0F), guess);
+  return guess;
+}
+
 // 2^x for x <= 0. It is exactly 1 at 0, and 0 below -125; a NaN stays one.
 SW_INLINE float exp2(float x) {
   constexpr float kRounder = 0x1.8p23F;
@@ -32,12 +39,14 @@ SW_INLINE float exp2(float x) {
 
 // -log(u) for u in (0, 1), given also as `rest`, 1 - u, which has the digits when u is near 1.
 SW_INLINE float negative_log(float u, float rest) {
-  // u = m 2^e with m within a factor sqrt(2) of one, and log(m) = 2 atanh((m - 1) / (m + 1)).
+  // u = m 2^e with m within a factor sqrt(2) of one.
   const int32_t e =
       (bit_cast<int32_t>(u) - bit_cast<int32_t>(std::numbers::sqrt2_v<float> / 2)) >> 23;
   const float below_one = e == 0 ? rest : 1 - bit_cast<float>(bit_cast<int32_t>(u) - e * (1 << 23));
-  const float s = below_one / (2 - below_one);
-  const float series = s * polynomial(s * s, 2, 2. / 3, 2. / 5, 2. / 7, 2. / 9);
+  // -log(1 - b) / b, interpolated at Chebyshev nodes.
+  const float series =
+      below_one * polynomial(below_one, 1, 0.499999971, 0.333336706, 0.250011477, 0.199720497,
+                             0.165884885, 0.148347868, 0.14159647, 0.0878726553);
   return std::fma(static_cast<float>(-e), std::numbers::ln2_v<float>, series);
 }
 

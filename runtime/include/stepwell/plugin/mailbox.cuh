@@ -17,7 +17,7 @@ inline constexpr uint64_t kNoWord = 0xfff0'5a5a'5a5a'5a5a;
 // collect neighbouring boxes read neighbouring addresses.
 template <class T>
 struct Mailboxes {
-  T* memory;
+  void* memory;
   int count;
 
   __device__ void post(int box, const T& value) const {
@@ -50,7 +50,7 @@ struct Mailboxes {
   };
 
   __device__ DeviceAtomic<uint64_t> word(int box, int i) const {
-    return DeviceAtomic<uint64_t>(reinterpret_cast<uint64_t*>(memory)[int64_t{i} * count + box]);
+    return DeviceAtomic<uint64_t>(static_cast<uint64_t*>(memory)[int64_t{i} * count + box]);
   }
 };
 

@@ -2,9 +2,9 @@
 // scheduler evens out the load, and each thread has a load in flight from every array at once.
 #pragma once
 
-#include <stepwell/plugin/chunks.cuh>
 #include <stepwell/plugin/hook_context.hpp>
 #include <stepwell/plugin/optimizer/update.hpp>
+#include <stepwell/plugin/tally.cuh>
 
 namespace stepwell::kit {
 
@@ -25,16 +25,21 @@ __device__ void zero_gradients(const Packet& packet, void* gradients, DType dtyp
   });
 }
 
-// What a block knows about its chunk.
+// What a block knows about its chunk. It is in shared memory, to leave the registers to the loop.
 struct UpdateWork {
   Chunk chunk;
-  const Storage& storage;
+  Storage storage;
   void* gradients;
 
-  __device__ UpdateWork(const UpdateArguments& arguments, const Chunk* chunks)
-      : chunk(chunks[blockIdx.x]),
-        storage(to_shared(arguments.storages[chunk.item])),
-        gradients(arguments.bindings[storage.gradient_id].data) {}
+  __device__ static const UpdateWork& load(const UpdateArguments& arguments, const Chunk* chunks) {
+    __shared__ UpdateWork work;
+    if (threadIdx.x == 0) {
+      const Chunk chunk = work.chunk = chunks[blockIdx.x];
+      const Storage storage = work.storage = arguments.storages[chunk.item];
+      work.gradients = arguments.bindings[storage.gradient_id].data;
+    }
+    return work;  // For the other threads, it is ready after make_updater.
+  }
 
   // One thread works out the constants: they are in fp64, which most GPUs are slow at.
   template <class Step>
@@ -53,17 +58,6 @@ struct UpdateWork {
     if constexpr (kTwoLoops) done = aligned ? for_each_whole_packet<kSize>(chunk, body) : 0;
     kit::for_each_packet<kSize>(chunk, done, aligned, body);
   }
-
- private:
-  __device__ static const Storage& to_shared(const Storage& global) {
-    __shared__ Storage shared;
-    if (threadIdx.x < sizeof(Storage) / 4) {
-      reinterpret_cast<uint32_t*>(&shared)[threadIdx.x] =
-          reinterpret_cast<const uint32_t*>(&global)[threadIdx.x];
-    }
-    __syncthreads();
-    return shared;
-  }
 };
 
 template <class Formula, class Family>
@@ -72,11 +66,10 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
   using Real = typename Family::Real;
   using Step = Updater<Formula, Real>;
   constexpr int kPacket = UpdateShape<Family>::kPacket;
-  const UpdateWork work(arguments, table.chunks);
+  const UpdateWork& work = UpdateWork::load(arguments, table.chunks);
   await_previous_kernel();
-  if (arguments.step->halt | arguments.step->skip || work.gradients == nullptr) return;
-
   const Step updater = work.make_updater<Step>(arguments).decided(arguments);
+  if (arguments.step->halt | arguments.step->skip || work.gradients == nullptr) return;
   Real weights = 0, directions = 0;
   work.for_each_packet<kPacket>([&]<class Packet>(const Packet& packet) {
     typename Step::template ElementsIn<Packet> elements(
@@ -88,8 +81,8 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
       directions += elements.gradient[i] * elements.gradient[i];
     });
   });
-  hand_in(table, work.chunk, block_merge<kChunkThreads>(Norms{weights, directions}),
-          [&](const Norms& total) { *work.storage.norms = total; });
+  Norms norms = BlockTeam<kChunkThreads>::merge(Norms{weights, directions});
+  if (hand_in(table, work.chunk, norms) && threadIdx.x == 0) *work.storage.norms = norms;
 }
 
 template <class Formula, class Family>
@@ -98,9 +91,8 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
   using Real = typename Family::Real;
   using Step = Updater<Formula, Real>;
   constexpr int kPacket = UpdateShape<Family>::kPacket;
-  const UpdateWork work(arguments, table.chunks);
+  const UpdateWork& work = UpdateWork::load(arguments, table.chunks);
   const Storage& storage = work.storage;
-  const Layout layout = Family::resolve(storage.layout);
 
   // The constants are worked out while the guard still decides, unless they need the trial pass.
   if constexpr (Layerwise<Formula>) await_previous_kernel();
@@ -109,6 +101,7 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
   const double lr = reports_lr ? arguments.current_lr() : 0;
   if constexpr (!Layerwise<Formula>) await_previous_kernel();
 
+  const Layout layout = Family::resolve(storage.layout);
   const int32_t halt = arguments.step->halt, skip = arguments.step->skip;
   const Step updater = undecided.decided(arguments);
   if (halt) return;
@@ -131,8 +124,8 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
   });
 
   const FloatValues weights{storage.weight, layout.weight};
-  hand_in(table, work.chunk, finish_chunk(tally, weights, work.chunk),
-          [&](const Statistics& total) { undecided.finish(arguments, storage, total); });
+  hand_in_brief(table, work.chunk, make_brief(table, work.chunk, tally, weights),
+                [&](const Statistics& total) { undecided.finish(arguments, storage, total); });
 }
 
 template <class Formula, class Family>
