@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "case.hpp"
 
@@ -15,14 +16,15 @@ void run(const Request& request) {
     add(cases);
   }
   const sw::Runtime probe(configure(request.device));
+  std::set<std::string> names;
+  for (const Case& each : cases) names.insert(each.name);
   std::erase_if(cases, [&](const Case& each) {
     const auto& filters = request.filters;
     if (std::ranges::count(filters, each.name) > 0) return false;
     // A whole name selects that case alone, though others may begin with it.
     const auto selects = [&](const std::string& filter) {
       return sw::matches(filter, each.name.c_str()) ||
-             (each.name.starts_with(filter) &&
-              std::ranges::count(filter, '/') < std::ranges::count(each.name, '/'));
+             (each.name.starts_with(filter) && !names.contains(filter));
     };
     return (each.gpu_only && !probe.device().is_cuda()) ||
            (!filters.empty() && std::ranges::none_of(filters, selects));

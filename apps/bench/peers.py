@@ -35,7 +35,9 @@ def adamw(device: str, guarded: bool, dtype: torch.dtype = torch.float32) -> Wor
     def step() -> None:
         if guarded:
             norm = torch.nn.utils.get_total_norm(gradients, foreach=True).float()
-            vars(optimizer).update(grad_scale=norm.clamp(min=1), found_inf=1 - norm.isfinite().float())
+            vars(optimizer).update(
+                grad_scale=norm.clamp(min=1), found_inf=1 - norm.isfinite().float()
+            )
         if dtype != torch.float32:
             torch._foreach_copy_(wide, gradients)
         optimizer.step()
@@ -43,6 +45,15 @@ def adamw(device: str, guarded: bool, dtype: torch.dtype = torch.float32) -> Wor
             torch._foreach_copy_(weights, masters)
 
     return step
+
+
+def clipped_adamw(device: str) -> Work:
+    """As PyTorch's documentation has it: clip in place, and then step."""
+    weights = [torch.randn(size, device=device) for size in gpt2_sizes()]
+    for weight in weights:
+        weight.grad = torch.randn_like(weight)
+    optimizer = torch.optim.AdamW(weights, lr=1e-4, fused=True, capturable=device == "cuda")
+    return lambda: (torch.nn.utils.clip_grad_norm_(weights, 1), optimizer.step())
 
 
 def multinomial(device: str, rows: int, categories: int, draws: int, replace: bool) -> Work:
@@ -53,6 +64,7 @@ def multinomial(device: str, rows: int, categories: int, draws: int, replace: bo
 CASES: dict[str, Callable[[str], Work]] = {
     "adamw/gpt2": partial(adamw, guarded=False),
     "step-f32/gpt2": partial(adamw, guarded=True),
+    "step-f32/gpt2 clipped": clipped_adamw,
     "step/gpt2": partial(adamw, guarded=True, dtype=torch.bfloat16),
     "stats/f32/2^27": lambda device: torch.randn(2**27, device=device).sum,  # One sum, no more.
     "multinomial/1x2^20/2^20": lambda device: multinomial(device, 1, 2**20, 2**20, True),
@@ -86,7 +98,7 @@ def microseconds(work: Work, device: str) -> float:
 def main(stepwell: str, device: str, *names: str) -> None:
     print(f"{'case':32}{'Stepwell, us':>14}{'PyTorch, us':>14}{'ratio':>8}")
     for name in names or CASES:
-        command = [stepwell, "bench", name, "--device", device, "--json"]
+        command = [stepwell, "bench", name.split()[0], "--device", device, "--json"]
         ours = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)[0]["us"]
         theirs = microseconds(CASES[name](device), device)
         print(f"{name:32}{ours:14.1f}{theirs:14.1f}{theirs / ours:8.2f}", flush=True)

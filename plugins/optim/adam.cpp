@@ -28,11 +28,12 @@ struct Adam {
 
   SW_INLINE void operator()(T& weight, T gradient, T* state) const {
     T &mean = state[0], &square = state[1], &peak = state[2];
-    gradient += l2 * weight;
-    mean += take1 * (gradient - mean);
-    square = beta2 * square + take2 * gradient * gradient;
+    gradient = multiply_add(l2, weight, gradient);
+    mean = multiply_add(take1, gradient - mean, mean);
+    square = multiply_add(take2 * gradient, gradient, beta2 * square);
     peak = greater(square, peak);  // Without amsgrad the peak reads as zero, so this is `square`.
-    weight = weight * shrink - step_size * (mean / (std::sqrt(peak) * unbias2 + eps));
+    weight = multiply_add(-step_size, mean / multiply_add(std::sqrt(peak), unbias2, eps),
+                          weight * shrink);
   }
 };
 

@@ -32,7 +32,8 @@ void sum_slab(const Masses& masses, int64_t index) {
     sums[group] = sum;
   }
   slab.mass = sum;
-  for (int i = 0; masses.group_guides != nullptr && i < groups; ++i) {
+  if (masses.group_guides == nullptr || sum == 0) return;
+  for (int i = 0; i < groups; ++i) {
     masses.group_guides[index * groups + i] =
         Guide<uint16_t>::make(sums, groups, i, masses.group_bits);
   }

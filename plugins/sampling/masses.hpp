@@ -38,11 +38,14 @@ struct alignas(16) Slab {
 
 // The first running sum in [low, high] that is above `target`. The one at `high` is.
 SW_INLINE uint32_t first_above(const uint64_t* sums, uint32_t low, uint32_t high, uint64_t target) {
-  while (low < high) {
-    const uint32_t middle = low + (high - low) / 2;
-    const bool above = sums[middle] > target;
-    high = above ? middle : high;
-    low = above ? low : middle + 1;
+#ifndef __CUDA_ARCH__
+  // After a guide, two steps nearly always end it, and they have no branch to mispredict.
+  low += sums[low] <= target ? 1 : 0;
+  low += sums[low] <= target ? 1 : 0;
+  if (sums[low] > target) return low;
+#endif
+  for (uint32_t count = high - low + 1; count > 1; count -= count / 2) {
+    low += sums[low + count / 2 - 1] <= target ? count / 2 : 0;
   }
   return low;
 }

@@ -17,7 +17,14 @@ NAME = "<script>document.title='ran'</script>\n<img src=x>"
 def train(folder, steps, lr):
     hooks = ["sampler", "gather", "check_numerics", {"type": "adamw", "name": NAME, "lr": lr}]
     settings = [f"hooks={json.dumps(hooks)}", f"train.steps={steps}", "model.dtype=f16"]
-    command = [STEPWELL, "train", ROOT / "configs/fashion_mnist.yaml", "--output", folder, "--resume"]
+    command = [
+        STEPWELL,
+        "train",
+        ROOT / "configs/fashion_mnist.yaml",
+        "--output",
+        folder,
+        "--resume",
+    ]
     return subprocess.run(command + [f"--set={setting}" for setting in settings]).returncode
 
 

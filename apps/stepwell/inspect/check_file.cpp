@@ -81,6 +81,13 @@ std::vector<Finding> check_safetensors(const std::filesystem::path& path) {
   return findings;
 }
 
+// A safetensors file has no mark of its own.
+bool is_array(const std::filesystem::path& path) {
+  std::string start(6, '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == "\x93NUMPY" || path.extension() == ".npy" || path.extension() == ".gz";
+}
+
 void print_table(const std::vector<Finding>& findings) {
   constexpr size_t kWidestName = 60;
   size_t width = 4;
@@ -104,9 +111,7 @@ void print_table(const std::vector<Finding>& findings) {
 }  // namespace
 
 void check_file(const std::filesystem::path& file, ListFormat format) {
-  const bool is_array =
-      file.extension() == ".npy" || file.extension() == ".gz" || file.string().ends_with("ubyte");
-  const auto findings = is_array ? check_array(file) : check_safetensors(file);
+  const auto findings = is_array(file) ? check_array(file) : check_safetensors(file);
   if (format == ListFormat::json) {
     std::vector<std::string> rows;
     rows.reserve(findings.size());

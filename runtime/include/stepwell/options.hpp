@@ -19,6 +19,22 @@ struct Option : sw_option {
   static constexpr const char* kOptional = "";
   using Text = const char*;
 
+ private:
+  static constexpr Option of(int32_t type, Text name, Text fallback, Text help) {
+    constexpr double kAny = std::numeric_limits<double>::infinity();
+    return {{sizeof(sw_option), name, help, fallback, type, SW_SCALAR, 0, -kAny, kAny, nullptr}};
+  }
+  template <class Edit>
+  constexpr Option edited(Edit edit) const {
+    Option copy = *this;
+    edit(copy);
+    return copy;
+  }
+  constexpr Option marked(uint32_t flag) const {
+    return edited([=](Option& o) { o.flags |= flag; });
+  }
+
+ public:
   static constexpr Option flag(Text name, Text fallback, Text help) {
     return of(SW_BOOL, name, fallback, help);
   }
@@ -51,21 +67,6 @@ struct Option : sw_option {
   constexpr Option below(double bound) const { return at_most(bound).marked(SW_OPTION_BELOW_MAX); }
   constexpr Option live() const { return marked(SW_OPTION_LIVE); }
   constexpr Option zero_is_off() const { return marked(SW_OPTION_ZERO_IS_OFF); }
-
- private:
-  static constexpr Option of(int32_t type, Text name, Text fallback, Text help) {
-    constexpr double kAny = std::numeric_limits<double>::infinity();
-    return {{sizeof(sw_option), name, help, fallback, type, SW_SCALAR, 0, -kAny, kAny, nullptr}};
-  }
-  template <class Edit>
-  constexpr Option edited(Edit edit) const {
-    Option copy = *this;
-    edit(copy);
-    return copy;
-  }
-  constexpr Option marked(uint32_t flag) const {
-    return edited([=](Option& o) { o.flags |= flag; });
-  }
 };
 
 // A view of an option's validated value.

@@ -40,6 +40,16 @@ SW_INLINE float greater(float a, float b) {
 }
 #endif
 
+// a * b + c. Plugins are compiled to fuse nothing unasked; this asks, where it is sure to be quick.
+template <class T>
+SW_INLINE T multiply_add(T a, T b, T c) {
+#ifdef __CUDA_ARCH__
+  return fma(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
 template <class T>
 SW_INLINE constexpr T ceil_div(T a, std::type_identity_t<T> b) {
   return (a + b - 1) / b;

@@ -28,8 +28,8 @@ Pipeline::Pipeline(Session& session) : session_(session) {
     require(listed <= 1, "only one '", type, "' hook can be listed");
     if (listed == 0) add(identity(type, type));
   }
-  std::ranges::stable_partition(hooks_,
-                                [](const Hook& hook) { return is_always_on(*hook.definition); });
+  std::stable_partition(hooks_.begin(), hooks_.end(),
+                        [](const Hook& hook) { return is_always_on(*hook.definition); });
 }
 
 void Pipeline::add(Node entry) {

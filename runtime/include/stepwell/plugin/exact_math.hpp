@@ -19,10 +19,10 @@ SW_INLINE float polynomial(float x, double c0, Higher... higher) {
 
 // 1 / x for a normal x below 2^125, by Newton's method: no branch, unlike a GPU's exact division.
 SW_INLINE float reciprocal(float x) {
-  auto guess = bit_cast<float>(0x7ef311c7 - bit_cast<uint32_t>(x));
-  SW_UNROLL
-  for (int i = 0; i < 3; ++i) guess = std::fma(guess, std::fma(-x, guess, 1.0F), guess);
-  return guess;
+  const auto improved = [x](float guess) {
+    return std::fma(guess, std::fma(-x, guess, 1.0F), guess);
+  };
+  return improved(improved(improved(bit_cast<float>(0x7ef311c7 - bit_cast<uint32_t>(x)))));
 }
 
 // 2^x for x <= 0. It is exactly 1 at 0, and 0 below -125; a NaN stays one.

@@ -69,8 +69,9 @@ struct GpuPacket {
   static constexpr int kLanesPerBlock = SW_BLOCK / kSize;
 
   int64_t begin;
-  int count;   // Elements past it read as zero, and are not written.
-  bool whole;  // It is full, and every array is aligned, so vector accesses are safe.
+  int count;      // Elements past it read as zero, and are not written.
+  bool whole;     // It is full, and every array is aligned, so vector accesses are safe.
+  int ahead = 0;  // If not zero, a load also asks L2 for the packet that is this many elements on.
 
   __device__ static constexpr int size() { return kSize; }
   __device__ bool holds(int i) const { return i < count; }
@@ -114,7 +115,9 @@ struct GpuPacket {
 
   template <class Stored>
   __device__ Stored load_for_block(const Stored* array, int /*block*/) const {
-    return count > 0 ? *global(array + static_cast<uint64_t>(begin) / SW_BLOCK) : Stored{};
+    const Stored* from = global(array + static_cast<uint64_t>(begin) / SW_BLOCK);
+    prefetch(from + ahead / SW_BLOCK);
+    return count > 0 ? *from : Stored{};
   }
   template <class Stored>
   __device__ void store_for_block(Stored* array, int /*block*/, Stored value) const {
@@ -134,6 +137,10 @@ struct GpuPacket {
   }
 
  private:
+  __device__ void prefetch(const void* address) const {
+    if (ahead != 0) asm volatile("prefetch.L2 [%0];" : : "l"(address));
+  }
+
   template <int kWidth>
   struct alignas(lesser(kVectorBytes, kSize* kWidth)) VectorOf {
     static constexpr int kWords = lesser(kVectorBytes, kSize* kWidth) / 4;
@@ -144,6 +151,7 @@ struct GpuPacket {
   __device__ void read(const void* array, To& words) const {
     if constexpr (kSize * kWidth <= sizeof(To) && kSize * kWidth >= 4) {
       const auto* from = global(static_cast<const Unsigned<kWidth>*>(array) + begin);
+      prefetch(from + ahead);
       if (whole) {
         using Vector = VectorOf<kWidth>;
 #pragma unroll

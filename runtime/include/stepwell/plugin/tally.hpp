@@ -11,15 +11,9 @@ namespace stepwell::kit {
 
 template <class Real>
 SW_INLINE void tally(Real value, Real& min, Real& max, Real& sum, Real& squares, Real& zeros) {
-#ifdef __CUDA_ARCH__
-  min = fmin(min, value);
-  max = fmax(max, value);
-  squares = fma(value, value, squares);
-#else
   min = lesser(min, value);
   max = greater(max, value);
-  squares += value * value;
-#endif
+  squares = multiply_add(value, value, squares);
   sum += value;
   zeros += value == 0 ? Real{1} : Real{0};  // Exact, as chunks have fewer than 2^24 elements.
 }

@@ -71,10 +71,11 @@ template <class Half>
 struct ByteRemainder {
   SW_INLINE static uint8_t of(float master, float weight, float offset) {
     const auto per_unit = bit_cast<float>(0x7f000000 - bit_cast<uint32_t>(unit(weight)));
-    return Byte::nearest(lesser(greater((master - weight) * per_unit + offset, -127.0F), 127.0F));
+    return Byte::nearest(
+        lesser(greater(multiply_add(master - weight, per_unit, offset), -127.0F), 127.0F));
   }
   SW_INLINE static float join(float weight, uint8_t remainder) {
-    return weight + Byte::value(remainder, true) * unit(weight);
+    return multiply_add(Byte::value(remainder, true), unit(weight), weight);
   }
 
  private:
@@ -94,7 +95,8 @@ struct ByteMoment {
     return {static_cast<uint16_t>((bit_cast<uint32_t>(exact) + 0xfffff) >> 20 << 4)};
   }
   SW_INLINE static uint8_t of(float value, float per_unit, float offset, bool is_signed) {
-    const float level = lesser(root(std::fabs(value)) * per_unit + offset, levels(is_signed));
+    const float level =
+        lesser(multiply_add(root(std::fabs(value)), per_unit, offset), levels(is_signed));
     // A second moment is a divisor: it never rounds down to zero.
     return Byte::nearest(is_signed ? std::copysign(level, value)
                                    : greater(level, value > 0 ? 1.0F : 0.0F));

@@ -39,6 +39,7 @@ template <DType kDType, Master kMaster, Moments kMoments>
 struct Usual {
   using Real = float;
   static constexpr bool kIsUsual = true;
+  static constexpr bool kIsPacked = kMaster != Master::none;
   static constexpr bool kIsCompact = kMoments == Moments::compact;
   SW_INLINE static Layout resolve(Layout /*stored*/) { return {kDType, kDType, kMaster, kMoments}; }
   static bool has(Layout layout) { return layout == resolve(layout); }
@@ -48,6 +49,7 @@ template <class Computed>
 struct AnyIn {
   using Real = Computed;
   static constexpr bool kIsUsual = false;
+  static constexpr bool kIsPacked = false;
   static constexpr bool kIsCompact = false;
   SW_INLINE static Layout resolve(Layout stored) { return stored; }
   static bool has(Layout layout) {

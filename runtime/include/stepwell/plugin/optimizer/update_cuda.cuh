@@ -13,6 +13,8 @@ namespace stepwell::kit {
 template <class Family>
 struct UpdateShape {
   static constexpr int kPacket = Family::kIsCompact ? 8 : 4;
+  // It pays where unpacking keeps threads from their next loads, and costs where nothing does.
+  static constexpr bool kPrefetches = Family::kIsPacked;
   static constexpr int kBlocks = sizeof(typename Family::Real) == 8        ? 2
                                  : Family::kIsUsual && !Family::kIsCompact ? 4
                                                                            : 3;
@@ -50,14 +52,11 @@ struct UpdateWork {
     return *reinterpret_cast<const Step*>(bytes);
   }
 
-  // With kTwoLoops, whole packets get a copy of `body` that has no bounds to check.
-  template <int kSize, bool kTwoLoops = false, class Body>
-  __device__ void for_each_packet(const Body& body) const {
-    const bool aligned = are_vector_aligned(storage.weight, gradients);
-    int done = 0;
-    if constexpr (kTwoLoops) done = aligned ? for_each_whole_packet<kSize>(chunk, body) : 0;
-    kit::for_each_packet<kSize>(chunk, done, aligned, body);
+  template <int kSize, class Body>
+  __device__ void for_each_packet(const Body& body, int first = 0) const {
+    kit::for_each_packet<kSize>(chunk, first, is_aligned(), body);
   }
+  __device__ bool is_aligned() const { return are_vector_aligned(storage.weight, gradients); }
 };
 
 template <class Formula, class Family>
@@ -114,14 +113,20 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
   }
 
   auto tally = Tally<Real>::empty();
-  work.for_each_packet<kPacket, Family::kIsUsual>([&]<class Packet>(const Packet& packet) {
+  const auto update = [&]<class Packet>(const Packet& packet) {
     typename Step::template ElementsIn<Packet> elements(packet, storage, layout, work.gradients);
     updater.update(packet, elements);
     if (arguments.zero_grad) zero_gradients<Real>(packet, work.gradients, layout.gradient);
     for_each(packet, [&](int i) {
       if (packet.holds(i)) tally.add(elements.weight[i]);
     });
-  });
+  };
+  int done = 0;
+  if constexpr (Family::kIsUsual) {  // Whole packets get a copy with no bounds to check.
+    if (work.is_aligned())
+      done = for_each_whole_packet<kPacket, UpdateShape<Family>::kPrefetches>(work.chunk, update);
+  }
+  work.for_each_packet<kPacket>(update, done);
 
   const FloatValues weights{storage.weight, layout.weight};
   hand_in_brief(table, work.chunk, make_brief(table, work.chunk, tally, weights),
