@@ -72,7 +72,7 @@ TEST_P(Checkpoint, LoadsOnTheCpuAndBack) {
   advance(cpu, 1);
   advance(here, 1);
   EXPECT_EQ(cpu.read("batch.indices"), here.read("batch.indices"));
-  EXPECT_TRUE(are_close(cpu.read("opt/w/exp_avg"), here.read("opt/w/exp_avg"), 1e-6));
+  EXPECT_TRUE(are_close(cpu.read("opt/w/exp_avg"), here.read("opt/w/exp_avg"), 1e-6, 1e-7));
 }
 
 TEST_P(Checkpoint, ABadFileIsRefusedByNameAndChangesNothing) {

@@ -135,16 +135,19 @@ TEST_F(Yaml, OtherMistakesSayWhatIsWrong) {
   EXPECT_THAT(refusal("hooks: [{type: adam, betas: [0.9, 1]}]"), HasSubstr("to below 1"));
   EXPECT_THAT(refusal("device: gpu"), HasSubstr("auto, cpu, cuda or cuda:N"));
   EXPECT_THAT(refusal("device: cuda:99"), HasSubstr("cannot use the device 'cuda:99'"));
+  EXPECT_THAT(refusal("train:\n\tsteps: 1\n\tlr: 2\n"), HasSubstr("indents with a tab"));
+  EXPECT_THAT(refusal("device: cpu\nseed:\u00a01\nthreads: 1\n"), HasSubstr("non-breaking space"));
   EXPECT_THAT(refusal("seed: [1\n"), HasSubstr("not valid YAML"));
   EXPECT_THAT(error_of([&] { sw::Config::from_file(scratch / "none.yaml"); }),
               AllOf(HasSubstr("none.yaml: No such file"), HasSubstr("check the path")));
 }
 
-TEST_F(Yaml, AFileSavedOnWindowsReadsTheSame) {
+TEST_F(Yaml, LineEndsAndEncodingsChangeNothing) {
   const std::string text = "train:\r\n  steps: 9 \r\n";
   std::string wide = "\xff\xfe";
   for (const char c : text) wide += std::string{c, '\0'};
   EXPECT_EQ(read("\xef\xbb\xbf" + text)["steps"].integer(), 9);
+  EXPECT_EQ(read("# A comment\rtrain:\r  steps: 9\r")["steps"].integer(), 9);
   EXPECT_EQ(read(wide)["steps"].integer(), 9);
 }
 

@@ -5,7 +5,7 @@
 namespace app {
 namespace {
 
-constexpr double kWidth = 520, kHeight = 190, kLeft = 62, kBottom = 22, kTop = 8, kRight = 8;
+constexpr double kWidth = 520, kHeight = 190, kLeft = 84, kBottom = 22, kTop = 8, kRight = 8;
 
 std::string label(double x, double y, const char* anchor, const std::string& text) {
   return fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>)", x, y, anchor,
@@ -14,8 +14,8 @@ std::string label(double x, double y, const char* anchor, const std::string& tex
 
 // Values that span more than two decades get a logarithmic axis.
 struct Axis {
-  Axis(double low, double high)
-      : logarithmic(low > 0 && high > 100 * low), from(mapped(low)), to(mapped(high)) {
+  Axis(double low, double high, bool linear)
+      : logarithmic(!linear && low > 0 && high > 100 * low), from(mapped(low)), to(mapped(high)) {
     const double margin = from == to ? std::max(std::fabs(from) / 2, 1e-30) : 0;
     from -= margin;
     to += margin;
@@ -57,11 +57,11 @@ void LineChart::add(int64_t step, double value) {
   cell = cell + Cell{value, value, value, 1};
 }
 
-std::string LineChart::svg() const {
+std::string LineChart::svg(bool linear) const {
   Cell all;
   for (const Cell& cell : buckets_.cells) all = all + cell;
   if (all.count == 0) return "<p>No finite value.</p>";
-  const Axis axis(all.low, all.high);
+  const Axis axis(all.low, all.high, linear);
   std::string svg = fmt::format(R"(<svg viewBox="0 0 {} {}" role="img">)", kWidth, kHeight);
   for (const double share : {0.0, 1.0 / 3, 2.0 / 3, 1.0}) {
     const double y = axis.y(axis.value_at(share));
@@ -69,6 +69,7 @@ std::string LineChart::svg() const {
     svg += label(kLeft - 6, y + 4, "end", fmt::format("{:.3g}", axis.value_at(share)));
   }
   svg += label(kLeft, kHeight - 4, "start", fmt::format("step {}", first_));
+  if (axis.logarithmic) svg += label((kLeft + kWidth) / 2, kHeight - 4, "middle", "log scale");
   svg += label(kWidth - kRight, kHeight - 4, "end", fmt::to_string(last_));
 
   std::string means, highs, lows;
@@ -92,7 +93,11 @@ std::string LineChart::svg() const {
 }
 
 void HeatMap::add(const Json& row) {
-  steps_.push_back(row.at("step"));
+  const int64_t step = row.at("step");
+  if (first_ < 0) first_ = step;
+  stepwell::require(step >= std::max(last_, first_) && first_ >= 0,
+                    "the recorded steps are not in order");
+  last_ = step;
   for (const Json& tensor : row.at("tensors")) {
     const std::string name = tensor.at("name");
     const auto [found, is_new] = row_of_.emplace(name, rows_.size());
@@ -101,7 +106,7 @@ void HeatMap::add(const Json& row) {
     const double rms = number_in(tensor, "norm") / std::sqrt(number_in(tensor, "numel") - bad);
     const Cell seen{std::isnan(rms) ? 0 : rms, bad > 0};
     Row& its = rows_[found->second];
-    Cell& cell = its.buckets.at(std::ssize(steps_) - 1);
+    Cell& cell = its.buckets.at(step - first_);
     cell = cell + seen;
     its.worst = its.worst + seen;
   }
@@ -128,7 +133,7 @@ std::string HeatMap::html() const {
   double top = 1e-300;
   for (const Row* row : shown) top = std::max(top, row->worst.rms);
   const double top_decade = std::ceil(std::log10(top));
-  const int64_t last = std::ssize(steps_) - 1;
+  const int64_t last = last_ - first_;
   const double height = kRow * static_cast<double>(shown.size());
 
   std::string svg =
@@ -147,16 +152,19 @@ std::string HeatMap::html() const {
     for (int64_t i = 0; i < columns; ++i) {
       const Cell& cell = buckets.cells[i];
       if (cell.rms < 0) continue;
+      int64_t span = 1;  // A record stands until the next.
+      while (i + span < columns && buckets.cells[i + span].rms < 0) ++span;
       const double share = std::clamp(1 + (std::log10(cell.rms) - top_decade) / kDecades, 0.0, 1.0);
       svg += fmt::format(R"(<rect x="{:.1f}" y="{}" width="{:.1f}" height="{}" fill="{}"/>)",
-                         kNames + static_cast<double>(i) * width, y, width + 0.1, kRow - 1,
+                         kNames + static_cast<double>(i) * width, y,
+                         width * static_cast<double>(span) + 0.1, kRow - 1,
                          cell.bad ? "#d7263d" : colour(share));
     }
     svg += "</g>";
     y += kRow;
   }
-  svg += label(kNames, y + 15, "start", fmt::format("step {}", steps_.front()));
-  svg += label(kNames + kCells, y + 15, "end", fmt::to_string(steps_.back()));
+  svg += label(kNames, y + 15, "start", fmt::format("step {}", first_));
+  svg += label(kNames + kCells, y + 15, "end", fmt::to_string(last_));
 
   std::string legend = "Root mean square:";
   for (const double share : {0.0, 0.25, 0.5, 0.75, 1.0}) {

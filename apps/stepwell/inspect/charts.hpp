@@ -32,7 +32,7 @@ class Buckets {
 class LineChart {
  public:
   void add(int64_t step, double value);
-  std::string svg() const;
+  std::string svg(bool linear) const;
 
  private:
   struct Cell {
@@ -47,7 +47,7 @@ class LineChart {
   int64_t first_ = -1, last_ = 0;
 };
 
-// Tensors by recorded steps, coloured by the root mean square of their values.
+// Tensors by steps, coloured by the root mean square of their values.
 class HeatMap {
  public:
   void add(const Json& row);  // Of statistics.jsonl, in order.
@@ -71,7 +71,7 @@ class HeatMap {
 
   std::vector<Row> rows_;
   std::map<std::string, size_t> row_of_;
-  std::vector<int64_t> steps_;
+  int64_t first_ = -1, last_ = 0;
 };
 
 }  // namespace app

@@ -76,7 +76,8 @@ std::string charts_section(const RunReader& run, std::string& facts) {
   std::string html;
   for (const auto& [metric, chart] : charts) {
     html.insert(metric == "loss" ? 0 : html.size(),
-                "<div><h2>" + escaped(title_of(metric)) + "</h2>" + chart.svg() + "</div>");
+                "<div><h2>" + escaped(title_of(metric)) + "</h2>" +
+                    chart.svg(metric.starts_with("lr/")) + "</div>");
   }
   return "<section class=\"charts\">" + html + "</section>";
 }

@@ -3,6 +3,7 @@
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
+#include <boost/algorithm/string/replace.hpp>
 #include <cstring>
 #include <fstream>
 #include <optional>
@@ -144,6 +145,14 @@ class TreeBuilder final : public YAML::EventHandler {
   size_t values_ = 0, bytes_ = 0;
 };
 
+const char* invisible_cause(const std::string& text) {
+  if (text.find("\n\t") != std::string::npos)
+    return "; the file indents with a tab, where YAML needs spaces";
+  if (text.find("\u00a0") != std::string::npos)
+    return "; the file has a non-breaking space, where YAML needs a plain one";
+  return text.starts_with("```") ? "; remove the Markdown fence" : "";
+}
+
 void emit(YAML::Emitter& out, const Node& node) {
   if (node.kind == Node::Kind::map) {
     out << YAML::BeginMap;
@@ -168,13 +177,15 @@ Node parse_yaml(const std::string& text, Source source) {
   const auto shared = std::make_shared<const Source>(std::move(source));
   TreeBuilder builder(shared);
   builder.root.place = {shared, 1};
-  std::istringstream stream(text);
+  // YAML ends a line at a lone carriage return too; yaml-cpp would read on, inside a comment.
+  std::istringstream stream(
+      text.find('\n') == std::string::npos ? boost::replace_all_copy(text, "\r", "\n") : text);
   try {
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {
     }
   } catch (const YAML::Exception& error) {
-    refuse(builder.at(error.mark), ": not valid YAML: ", error.msg);
+    refuse(builder.at(error.mark), ": not valid YAML: ", error.msg, invisible_cause(text));
   }
   return std::move(builder.root);
 }

@@ -21,14 +21,14 @@ __device__ void for_each_packet(const Chunk& chunk, int first, bool aligned, con
 }
 
 // For aligned arrays: as many rounds of whole packets as fit. Returns the elements that they cover.
-template <int kSize, bool kPrefetch, class Body>
-__device__ int for_each_whole_packet(const Chunk& chunk, const Body& body) {
+template <int kSize, class Body>
+__device__ int for_each_whole_packet(const Chunk& chunk, bool prefetches, const Body& body) {
   constexpr int kRound = kChunkThreads * kSize;
   const int end = chunk.count / kRound * kRound;
 #pragma unroll 1
   for (int at = threadIdx.x * kSize; at < end; at += kRound) {
     body(GpuPacket<kSize>{chunk.begin + at, kSize, true,
-                          kPrefetch && at + kRound < end ? kRound : 0});
+                          prefetches && at + kRound < end ? kRound : 0});
   }
   return end;
 }

@@ -13,11 +13,16 @@ namespace stepwell::kit {
 template <class Family>
 struct UpdateShape {
   static constexpr int kPacket = Family::kIsCompact ? 8 : 4;
-  // It pays where unpacking keeps threads from their next loads, and costs where nothing does.
-  static constexpr bool kPrefetches = Family::kIsPacked;
   static constexpr int kBlocks = sizeof(typename Family::Real) == 8        ? 2
                                  : Family::kIsUsual && !Family::kIsCompact ? 4
                                                                            : 3;
+
+  // Prefetching pays where unpacking keeps threads from their next loads. In a launch of many waves
+  // that has the bus full already, it only costs.
+  __device__ static bool prefetches() {
+    constexpr int kFewWaves = 4096;
+    return Family::kIsCompact || (Family::kIsPacked && gridDim.x <= kFewWaves);
+  }
 };
 
 template <class Real, class Packet>
@@ -124,7 +129,7 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
   int done = 0;
   if constexpr (Family::kIsUsual) {  // Whole packets get a copy with no bounds to check.
     if (work.is_aligned())
-      done = for_each_whole_packet<kPacket, UpdateShape<Family>::kPrefetches>(work.chunk, update);
+      done = for_each_whole_packet<kPacket>(work.chunk, UpdateShape<Family>::prefetches(), update);
   }
   work.for_each_packet<kPacket>(update, done);
 
