@@ -174,7 +174,7 @@ TEST_P(Guard, ADynamicLossScaleAbsorbsOverflowsDownToItsFloor) {
 TEST_P(Guard, ABadLossIsAFaultWhateverTheLossScale) {
   Rig run = with_weights(GetParam(), "check_numerics, loss_scale, sgd", DType::f16, {0});
   run.write("loss", {INFINITY});
-  EXPECT_THAT(fault_of([&] { run.step({INFINITY}); }), HasSubstr("'loss'"));
+  EXPECT_THAT(fault_of([&] { run.step({INFINITY}); }), HasSubstr("'loss': not finite (it is Inf)"));
   EXPECT_EQ(run.read("loss_scale")[0], 65536);
 }
 

@@ -180,7 +180,9 @@ std::string Reports::describe(const sw_record& record) const {
     const Named& named = tensors_.all().at(record.tensor);
     const Statistics found{record.statistics};
     text = concat("'", named.name, "': ", text);
-    if (found.nonfinite() > 0) {
+    if (found.nonfinite() > 0 && named.tensor.rank() == 0) {
+      text += found.nans > 0 ? " (it is NaN)" : " (it is Inf)";
+    } else if (found.nonfinite() > 0) {
       text += concat(
           " (", found.nans, " NaN and ", found.infs, " Inf among ", found.count,
           " values; the first is at ",
