@@ -102,6 +102,19 @@ TEST_P(Pipeline, AFullRingCountsWhatItDropsAndKeepsTheFirstFault) {
   EXPECT_THAT(steps, testing::ElementsAre(1, 2, 3, 4, 5, 21, 22, 23, 24, 25));
 }
 
+TEST_P(Pipeline, ADroppedStepLendsNothingToTheNext) {
+  Rig run = rig("ring_records: 16\nhooks: [sgd]");
+  run.add("w", DType::f32, {0});
+  run.prepare();
+  size_t tensors = 0;
+  run.on_step([&](const sw::StepRecord& record) { tensors += record.tensors.size(); });
+  for (int i = 0; i < 5; ++i) run.end_step();
+  run.step({NAN});  // Its warning takes the last slot.
+  EXPECT_EQ(run.step({1}).dropped_records, 3);
+  EXPECT_THAT(log, HasSubstr("step 6"));
+  EXPECT_EQ(tensors, 0);
+}
+
 TEST_P(Pipeline, ANameWithANewlineStaysOnOneLine) {
   Rig run = rig("hooks: [check_numerics]");
   run.add_tensor("a\n{0}", run.make(DType::f32, {1}, {NAN}));

@@ -92,13 +92,17 @@ void Reports::tell_listeners(const sw_record& record) const {
 
 void Reports::deliver(const sw_record& record) {
   tell_listeners(record);
+  if (pending_.step != record.step) {  // A full ring may have dropped the end of an earlier step.
+    pending_ = {};
+    pending_.step = record.step;
+  }
   if (record.kind == SW_RECORD_METRIC) {
     const std::string& name = tensors_.all().at(record.tensor).name;
     pending_.metrics.emplace_back(name, record.value);
     note_metric(name, record.value);
   } else if (record.kind == SW_RECORD_STEP) {
     StepRecord complete = std::exchange(pending_, {});
-    status.steps = complete.step = record.step;
+    status.steps = record.step;
     status.updates = complete.updates = record.arguments[0];
     complete.skipped = record.arguments[1] != 0;
     if (on_step) on_step(complete);
