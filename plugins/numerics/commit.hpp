@@ -62,7 +62,7 @@ struct Commit {
     }
     damaged = team.merge(damaged, Min{});
     if (step.halt == 0 && (plan.recorded || (plan.due && plan.level > 0)))
-      publish_checks(team, plan);
+      publish_checks(team, plan, step.steps + 1);
     const int64_t skips = step.skip != 0 ? earlier_skips + 1 : 0;
     const Outcome outcome =
         team.broadcast(rank == 0 ? settle(step, skips, damaged, counts) : Outcome{});
@@ -93,7 +93,7 @@ struct Commit {
 
   // All or none, so that one reservation serves and the records keep their order.
   template <class Team>
-  SW_INLINE void publish_checks(Team team, const Check::Plan& plan) const {
+  SW_INLINE void publish_checks(Team team, const Check::Plan& plan, int64_t step) const {
     int32_t wanted = plan.recorded ? 1 : 0;
     for (int32_t i = team.rank(); i < checked_count; i += Team::kSize) {
       wanted |= plan.reports(statistics[checked[i].id], checked[i].dtype) ? 1 : 0;
@@ -103,8 +103,9 @@ struct Commit {
         team.broadcast(team.rank() == 0 ? reporter.reserve(checked_count) : 0);
     for (int32_t i = team.rank(); i < checked_count && position != Reporter::kFull;
          i += Team::kSize) {
-      reporter.write(position + i,
-                     plan.record(checked[i].id, statistics[checked[i].id], checked[i].dtype));
+      sw_record record = plan.record(checked[i].id, statistics[checked[i].id], checked[i].dtype);
+      record.step = step;
+      reporter.write(position + i, record);
     }
   }
 

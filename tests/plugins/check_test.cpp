@@ -120,6 +120,7 @@ TEST_P(CheckNumerics, TheDeviceDecidesWhichStepsAreChecked) {
   net.run.synchronize();
   EXPECT_THAT(seen, testing::ElementsAre("4 fc2:out", "4 w.grad", "4 w", "7 fc2:out", "7 w.grad",
                                          "7 w", "10 fc2:out", "10 w.grad", "10 w"));
+  EXPECT_THAT(log, AllOf(HasSubstr("step 10: [PRECISION]"), testing::Not(HasSubstr("step 0"))));
 
   Model late = model(GetParam(), "start: 3");
   late.run.write(late.second, {NAN, 1, 1});
