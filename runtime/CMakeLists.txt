@@ -10,11 +10,11 @@ target_include_directories(kit INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "cuda_backend.cpp$")
+list(FILTER sources EXCLUDE REGEX "cuda_[a-z]+.cpp$")
 add_library(stepwell SHARED ${sources})
 add_library(stepwell::stepwell ALIAS stepwell)
 if(STEPWELL_WITH_CUDA)
-  target_sources(stepwell PRIVATE src/device/cuda_backend.cpp)
+  target_sources(stepwell PRIVATE src/device/cuda_backend.cpp src/device/cuda_pins.cpp)
   target_link_libraries(stepwell PRIVATE CUDA::cudart)
 else()
   target_sources(stepwell PRIVATE src/device/no_cuda_backend.cpp)

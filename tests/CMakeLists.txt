@@ -20,6 +20,14 @@ target_compile_options(stepwell_tests PRIVATE -O1)  # They compile twice as fast
 target_link_libraries(stepwell_tests PRIVATE
   stepwell_trainer GTest::gmock GTest::gtest_main ZLIB::ZLIB $<TARGET_NAME_IF_EXISTS:CUDA::cudart>)
 
+file(GLOB program_sources CONFIGURE_DEPENDS programs/*.cpp)
+foreach(source ${program_sources})
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE stepwell::stepwell)
+  add_dependencies(stepwell_tests ${name})
+endforeach()
+
 add_executable(replay_gradients peers/replay_gradients.cpp)
 target_link_libraries(replay_gradients PRIVATE stepwell::stepwell)
 

@@ -60,12 +60,17 @@ RandomFill::RandomFill(sw::Runtime& runtime, sw::DType dtype, Kind kind)
 
 sw::Tensor RandomFill::make(const sw::Shape& shape) const {
   const sw::Tensor tensor = runtime_.allocate(pool_.dtype(), shape);
+  write(tensor);
+  return tensor;
+}
+
+void RandomFill::write(const sw::Tensor& tensor) const {
   const sw::Tensor flat = tensor.reshaped({tensor.count()});
   for (int64_t at = 0; at < flat.count(); at += kPeriod) {
     const int64_t count = std::min(kPeriod, flat.count() - at);
     runtime_.copy(flat.rows(at, at + count), pool_.rows(0, count));
   }
-  return tensor;
+  runtime_.synchronize();
 }
 
 double RandomFill::sum_of_squares(int64_t count) const {

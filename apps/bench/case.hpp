@@ -32,6 +32,7 @@ class RandomFill {
 
   RandomFill(sw::Runtime& runtime, sw::DType dtype, Kind kind);
   sw::Tensor make(const sw::Shape& shape) const;
+  void write(const sw::Tensor& tensor) const;
   double at(int64_t index) const { return values_[index % kPeriod]; }
   double sum_of_squares(int64_t count) const;
 

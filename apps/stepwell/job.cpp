@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "graphsage.hpp"
+#include "mlp.hpp"
 #include "terminal.hpp"
 
 namespace app {
@@ -9,14 +11,30 @@ namespace {
 
 // What the app's sections imply for the hooks.
 const sw::Config& with_hook_defaults(sw::Config& config, const sw::Section& data,
-                                     const sw::Section& train) {
+                                     const sw::Section& model, const sw::Section& train) {
   config.set_default("*", "schedule.steps", train["steps"].string());
   constexpr int64_t kRecordsInARun = 256;
   config.set_default("check_numerics", "record_every",
                      std::to_string(sw::ceil_div(train["steps"].integer(), kRecordsInARun)));
-  config.set_default("gather", "scale", data["scale"].string());
+  if (data["graph"].present()) {
+    config.set_default("gather", "dtype", model["dtype"].string());
+  } else {
+    config.set_default("gather", "scale", data["scale"].string());
+  }
   if (data["train.weights"].present()) config.set_default("sampler", "mode", "weighted");
   return config;
+}
+
+std::unique_ptr<Model> make_model(sw::Runtime& runtime, const sw::Section& data,
+                                  const sw::Section& model, int64_t batch_size) {
+  const bool is_sage = model["type"].string() == "graphsage";
+  sw::require(is_sage == data["graph"].present(),
+              "data.graph and model.type: graphsage go together");
+  if (!is_sage) return std::make_unique<Mlp>(runtime, model, read_dataset(data), batch_size);
+  for (const char* key :
+       {"train.features", "train.labels", "train.weights", "test.features", "test.labels"})
+    sw::require(!data[key].present(), "data.", key, " does not go with data.graph");
+  return std::make_unique<GraphSage>(runtime, model, data, read_graph(data), batch_size);
 }
 
 }  // namespace
@@ -25,11 +43,11 @@ Job::Job(sw::Config config)
     : data_options(config.section("data", kDataOptions)),
       model_options(config.section("model", kModelOptions)),
       train_options(config.section("train", kTrainOptions)),
-      runtime(with_hook_defaults(config, data_options, train_options)),
-      data(read_dataset(data_options)),
-      model(runtime, model_options, data, train_options["batch_size"].integer()) {
+      runtime(with_hook_defaults(config, data_options, model_options, train_options)),
+      model(
+          make_model(runtime, data_options, model_options, train_options["batch_size"].integer())) {
   runtime.prepare();
-  model.plan();
+  model->plan();
 }
 
 void Job::load_initial_weights() {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mlp.hpp"
+#include "model.hpp"
 
 namespace app {
 
@@ -22,15 +22,14 @@ struct Job {
 
   void step(sw::Stream stream) {
     runtime.begin_step(stream);
-    model.forward_backward(stream);
+    model->forward_backward(stream);
     runtime.end_step(stream);
   }
   void load_initial_weights();
 
   const sw::Section data_options, model_options, train_options;
   sw::Runtime runtime;
-  const Dataset data;
-  Mlp model;
+  const std::unique_ptr<Model> model;
 };
 
 }  // namespace app

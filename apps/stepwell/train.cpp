@@ -120,9 +120,9 @@ void summarise(Job& job, RunFolder& folder, double us_per_step) {
   if (const int64_t dropped = job.runtime.synchronize().dropped_records; dropped > 0) {
     warn(fmt::format("{} records were lost to a full ring; raise 'ring_records'", dropped));
   }
-  const double accuracy = job.data.test ? job.model.accuracy(*job.data.test, job.data.scale) : NAN;
-  if (job.data.test) say(fmt::format("test accuracy {:.4f}", accuracy));
-  folder.write_summary({{"test_accuracy", accuracy}, {"us_per_step", us_per_step}});
+  const auto accuracy = job.model->test_accuracy();
+  if (accuracy) say(fmt::format("test accuracy {:.4f}", *accuracy));
+  folder.write_summary({{"test_accuracy", accuracy.value_or(NAN)}, {"us_per_step", us_per_step}});
   say(fmt::format("{:.1f} us a step; the run is in {}", us_per_step, folder.path().string()));
 }
 

@@ -9,8 +9,7 @@ namespace app {
 void validate(const sw::Config& config) {
   Job job(config);
   job.load_initial_weights();
-  say(fmt::format("# Valid: {} training rows of {} features in {} classes, on {}",
-                  job.data.train.rows(), job.data.train.width(), job.data.classes.size(),
+  say(fmt::format("# Valid: {}, on {}", job.model->describe_data(),
                   job.runtime.device_description()));
   fmt::print("{}", job.runtime.resolved_config());
 }

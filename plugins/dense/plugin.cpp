@@ -1,6 +1,7 @@
+#include "aggregate.hpp"
 #include "cross_entropy.hpp"
 
 STEPWELL_PLUGIN(dense, plugin) {
-  stepwell::dense::add_layers(plugin);
-  stepwell::dense::add_cross_entropy(plugin);
+  using namespace stepwell::dense;
+  for (const auto add : {add_layers, add_cross_entropy, add_aggregates}) add(plugin);
 }

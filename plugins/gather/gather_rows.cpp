@@ -21,39 +21,37 @@ Gather describe(const Context& context, const Operands& operands) {
           "each row of the table and of the output must be contiguous");
   return {table,
           output,
-          Indices(indices, "the indices"),
           static_cast<float>(context.option("scale").number()),
-          context.reporter(),
-          context.label(
-              concat("index {0} at position {1} is outside the table's ", table.size(0), " rows"))};
+          {TableLayout(context, table), Indices(indices, "the indices"), output.data<char>(),
+           output.stride(0) * width_of(output.dtype()), context.option("padded").flag(),
+           context.reporter(),
+           context.label(concat("index {0} at position {1} is outside the table's ", table.size(0),
+                                " rows"))}};
 }
 
 // `move(from, to)` handles one row.
 template <class Move>
 Task gather_on_cpu(const Context& context, const Gather& gather, Move move) {
   constexpr int64_t kBytesPerPiece = 1 << 16;
-  constexpr int64_t kRowsAhead = 8;  // Random rows miss the cache: ask for them early.
-  const int64_t rows = gather.table.size(0);
+  constexpr int64_t kRowsAtOnce = 16;  // Random rows miss the cache: ask for several first.
   const int64_t row_bytes = gather.output.count(1) * width_of(gather.output.dtype());
-  const int64_t from_stride = gather.table.stride(0) * width_of(gather.table.dtype());
-  const int64_t to_stride = gather.output.stride(0) * width_of(gather.output.dtype());
-  const auto gather_range = [=](int64_t begin, int64_t end) {
-    const char* table = gather.table.data<char>();
-    for (int64_t at = begin; at < end; ++at) {
-      const int64_t ahead = gather.indices[lesser(at + kRowsAhead, end - 1)];
-      if (is_within(ahead, rows)) __builtin_prefetch(table + ahead * from_stride);
-      const int64_t index = gather.indices[at];
-      char* to = gather.output.data<char>() + at * to_stride;
-      if (is_within(index, rows)) {
-        move(table + index * from_stride, to);
-      } else {
-        std::fill_n(to, row_bytes, 0);
-        gather.reporter.report(message(SW_RECORD_FAULT, gather.out_of_range, index, at));
+  const auto gather_range = [=, lookup = gather.lookup](int64_t begin, int64_t end) {
+    for (; begin < end; begin += kRowsAtOnce) {
+      const int64_t count = lesser(kRowsAtOnce, end - begin);
+      const char* sources[kRowsAtOnce];
+      for (int64_t i = 0; i < count; ++i) {
+        const int64_t position = lookup.position(begin + i);
+        sources[i] = position >= 0 ? lookup.table.shard(position).row(position) : nullptr;
+        __builtin_prefetch(sources[i]);
+      }
+      for (int64_t i = 0; i < count; ++i) {
+        char* to = lookup.output_row(begin + i);
+        sources[i] != nullptr ? move(sources[i], to) : void(std::fill_n(to, row_bytes, 0));
       }
     }
   };
   return [=](Stream) {
-    if (gather.reporter.step->halted != 0) return;
+    if (context.step()->halted != 0) return;
     parallel_ranges(context, gather.output.size(0), kBytesPerPiece / (row_bytes + 1) + 1,
                     gather_range);
   };
@@ -62,15 +60,15 @@ Task gather_on_cpu(const Context& context, const Gather& gather, Move move) {
 Task plan(const Context& context, const Operands& operands) {
   const Gather gather = describe(context, operands);
   if constexpr (kWithCuda) {
-    if (context.on_cuda()) return plan_on_cuda(gather);
+    if (context.on_cuda()) return plan_on_cuda(context, gather);
   }
   const int64_t width = gather.table.count(1);
-  if (!gather.converts()) {
+  if (!converts(gather.table, gather.output, gather.scale)) {
     const int64_t bytes = width * width_of(gather.table.dtype());
     return gather_on_cpu(context, gather,
                          [bytes](const char* from, char* to) { std::copy_n(from, bytes, to); });
   }
-  return visit_conversion(gather, [&]<class From, class To>(From, To) {
+  return visit_conversion(gather.table, gather.output, [&]<class From, class To>(From, To) {
     return gather_on_cpu(
         context, gather, [width, scale = gather.scale](const void* from, void* to) {
           SW_LANES
@@ -84,12 +82,13 @@ Task plan(const Context& context, const Operands& operands) {
 }  // namespace
 
 void add_gather_rows(Plugin& plugin) {
-  std::array<DType, SW_DTYPE_COUNT> all{};
-  for (int32_t i = 0; i < SW_DTYPE_COUNT; ++i) all[i] = DType{i};
-  plugin.op({"gather_rows",
-             "table [n, ...], indices [m] -> [m, ...]. Converts to the output's dtype.",
-             {Option::number("scale", "1", "Multiplies each value.")}},
-            all, plan);
+  plugin.op(
+      {"gather_rows",
+       "table [n, ...], indices [m] -> [m, ...]. Converts to the output's dtype.",
+       {Option::number("scale", "1", "Multiplies each value."),
+        Option::flag("padded", "false", "The index -1 gives a row of zeros, and is no fault.")},
+       SW_CAPTURE_SAFE | SW_READS_TABLES},
+      kAllDTypes, plan);
 }
 
 }  // namespace stepwell::gather

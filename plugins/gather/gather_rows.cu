@@ -1,28 +1,23 @@
 #include <numeric>
-#include <stepwell/plugin/cuda.cuh>
+#include <stepwell/plugin/packet.cuh>
 
-#include "gather_rows.hpp"
+#include "routes.cuh"
 
 namespace stepwell::gather {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kUnitsPerThread = 4;
+constexpr int kMostRows = 512;  // In a tile.
+constexpr int kLineBytes = 128;
+// These fill the bus, and leave the rest of the chip to whatever runs beside them.
+constexpr int kHostBlocks = 64;
+
+template <class Unit>
+constexpr int kUnitsPerThread = lesser<int>(64 / sizeof(Unit), 16);
 
 template <class T, int kCount>
 struct alignas(sizeof(T) * kCount) Vector {
   T at[kCount];
-};
-
-// Sizes and strides count units: the pieces of a row that a thread moves with one load and store.
-struct Rows {
-  const void* table;
-  void* output;
-  Indices indices;
-  int64_t table_rows, table_stride, output_stride;
-  uint64_t width, total;
-  Reporter reporter;
-  int32_t out_of_range;
 };
 
 struct Copy {
@@ -45,97 +40,144 @@ struct Scale {
   }
 };
 
-__device__ __noinline__ void report_index(Reporter reporter, int32_t text, int64_t index,
-                                          int64_t at) {
-  reporter.report(message(SW_RECORD_FAULT, text, index, at));
+// A tile is several whole rows, or one segment of a long one. Widths count units: the pieces of a
+// row that a thread moves with one load and one store.
+struct Tiles {
+  int64_t rows, row_width, count;
+  uint32_t segments, width, height;
+  uint32_t reciprocal;  // Of twice the width, in units of 2^-32.
+  uint32_t line_mask;   // If it is set, threads line up with the source's cache lines.
+};
+
+// Bound by memory. One thread a row finds its two addresses; then the threads lie over the tile as
+// one flat array, so short rows waste no lanes, and each has 64 bytes in flight.
+template <class Unit, class Move>
+__global__ void __launch_bounds__(kThreads)
+    gather_kernel(const __grid_constant__ Routes find, Tiles tiles, Move move) {
+  constexpr int kUnits = kUnitsPerThread<Unit>;
+  __shared__ Route routes[kMostRows];
+  await_previous_kernel();
+  if (find.lookup.reporter.step->halted) return;
+
+  for (int64_t tile = blockIdx.x; tile < tiles.count; tile += gridDim.x) {
+    const int64_t group = tiles.segments == 1 ? tile : tile / tiles.segments;
+    const int64_t first_row = group * tiles.height;
+    const int64_t first_column = (tile - group * tiles.segments) * tiles.width;
+    const auto height = static_cast<uint32_t>(min(int64_t{tiles.height}, tiles.rows - first_row));
+    for (uint32_t row = threadIdx.x; row < height; row += kThreads)
+      routes[row] = find(first_row + row);
+    __syncthreads();
+
+    const int least = first_column == 0 ? 0 : INT32_MIN;
+    const auto end = static_cast<int>(min(tiles.row_width - first_column, int64_t{INT32_MAX}));
+    const auto for_each_unit = [&](const auto& body) {
+#pragma unroll
+      for (int k = 0; k < kUnits; ++k) {
+        const uint32_t at = k * kThreads + threadIdx.x, row = __umulhi(2 * at, tiles.reciprocal);
+        const Route route = routes[min(row, height - 1)];
+        const auto address = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(route.from));
+        const int column = at - row * tiles.width - (address / sizeof(Unit) & tiles.line_mask);
+        if (row < height && column >= least && column < end) body(k, route, first_column + column);
+      }
+    };
+    Unit units[kUnits] = {};
+    for_each_unit([&](int k, const Route& route, int64_t column) {
+      if (route.from != nullptr)
+        units[k] = reinterpret_cast<const Unit*>(global(route.from))[column];
+    });
+    for_each_unit([&](int k, const Route& route, int64_t column) {
+      if (route.to != nullptr)
+        reinterpret_cast<decltype(move(Unit{}))*>(global(route.to))[column] = move(units[k]);
+    });
+    __syncthreads();
+  }
 }
 
-// Bound by memory. Threads are laid over the output as one flat array, so short rows waste no
-// lanes and long ones spread over many blocks; each thread has several loads in flight.
 template <class Unit, class Move>
-__global__ void __launch_bounds__(kThreads) gather_kernel(Rows rows, Move move) {
-  const uint64_t first = uint64_t{blockIdx.x} * kThreads * kUnitsPerThread + threadIdx.x;
-  uint64_t positions[kUnitsPerThread], columns[kUnitsPerThread];
-#pragma unroll
-  for (int k = 0; k < kUnitsPerThread; ++k) {
-    const uint64_t unit = min(first + k * kThreads, rows.total - 1);
-    positions[k] = unit / rows.width;
-    columns[k] = unit - positions[k] * rows.width;
-  }
-  await_previous_kernel();
-
-  int64_t indices[kUnitsPerThread];
-#pragma unroll
-  for (int k = 0; k < kUnitsPerThread; ++k) indices[k] = rows.indices[positions[k]];
-  if (rows.reporter.step->halted) return;
-
-  Unit units[kUnitsPerThread] = {};
-#pragma unroll
-  for (int k = 0; k < kUnitsPerThread; ++k) {
-    if (!is_within(indices[k], rows.table_rows)) continue;
-    units[k] = static_cast<const Unit*>(rows.table)[indices[k] * rows.table_stride + columns[k]];
-  }
-  auto* output = static_cast<decltype(move(Unit{}))*>(rows.output);
-#pragma unroll
-  for (int k = 0; k < kUnitsPerThread; ++k) {
-    if (first + k * kThreads >= rows.total) break;
-    output[positions[k] * rows.output_stride + columns[k]] = move(units[k]);
-  }
-#pragma unroll
-  for (int k = 0; k < kUnitsPerThread; ++k) {
-    if (is_within(indices[k], rows.table_rows) || columns[k] != 0) continue;
-    report_index(rows.reporter, rows.out_of_range, indices[k], positions[k]);
-  }
+Task launch(const Context& context, const Routes& routes, int64_t rows, int64_t row_bytes,
+            Move move) {
+  constexpr int64_t kTileUnits = kThreads * kUnitsPerThread<Unit>;
+  // A line that two warps share would be asked for twice.
+  const bool from_host = routes.pass == Routes::Pass::host_rows;
+  const int64_t line = from_host ? kLineBytes / sizeof(Unit) : 1;
+  const int64_t row_width = row_bytes / sizeof(Unit);
+  const int64_t lines = ceil_div(row_width + line - 1, line);
+  const int64_t segments = ceil_div(lines * line, kTileUnits);
+  const int64_t width = ceil_div(lines, segments) * line;
+  const int64_t height =
+      std::min({kTileUnits / width, int64_t{kMostRows}, ceil_div(rows, context.multiprocessors())});
+  const Tiles tiles{rows,
+                    row_width,
+                    ceil_div(rows, height) * segments,
+                    static_cast<uint32_t>(segments),
+                    static_cast<uint32_t>(width),
+                    static_cast<uint32_t>(height),
+                    static_cast<uint32_t>((int64_t{1} << 31) / width + 1),
+                    static_cast<uint32_t>(line - 1)};
+  return launcher(gather_kernel<Unit, Move>,
+                  lesser<int64_t>(tiles.count, from_host ? kHostBlocks : INT32_MAX), kThreads,
+                  routes, tiles, move);
 }
 
 // The largest power of two, up to `most`, whose multiple every row's address and length is.
-int64_t row_alignment(const Tensor& tensor, int64_t most) {
-  const int64_t width = width_of(tensor.dtype());
-  const auto address = reinterpret_cast<int64_t>(tensor.data());
-  return std::gcd(most, address | tensor.stride(0) * width | tensor.count(1) * width);
+int64_t row_alignment(const Tensor& table, int64_t most) {
+  for (const Tensor& shard : shards_of(table)) {
+    const int64_t width = width_of(shard.dtype());
+    const auto address = reinterpret_cast<int64_t>(shard.data());
+    most = std::gcd(most, address | shard.stride(0) * width | shard.count(1) * width);
+  }
+  return most;
 }
 
-template <class Unit, class Move>
-Task launch(const Gather& gather, Move move) {
-  const auto in_units = [](int64_t elements, const Tensor& tensor, int64_t unit) {
-    return elements * width_of(tensor.dtype()) / unit;
+// One pass, with the widest units that `source` and the output allow.
+Task plan_pass(const Context& context, const Routes& routes, const Tensor& source,
+               const Tensor& output, float scale) {
+  const auto with = [&]<class Unit>(Unit, auto move) {
+    return launch<Unit>(context, routes, output.size(0), source.count(1) * width_of(source.dtype()),
+                        move);
   };
-  const uint64_t width = in_units(gather.table.count(1), gather.table, sizeof(Unit));
-  const Rows rows{
-      gather.table.data(),
-      gather.output.data(),
-      gather.indices,
-      gather.table.size(0),
-      in_units(gather.table.stride(0), gather.table, sizeof(Unit)),
-      in_units(gather.output.stride(0), gather.output, sizeof(std::invoke_result_t<Move, Unit>)),
-      width,
-      width * gather.output.size(0),
-      gather.reporter,
-      gather.out_of_range};
-  return launcher(gather_kernel<Unit, Move>, ceil_div(rows.total, kThreads * kUnitsPerThread),
-                  kThreads, rows, move);
+  if (converts(source, output, scale)) {
+    return visit_conversion(source, output, [&]<class From, class To>(From, To) {
+      constexpr int kWidest = kVectorBytes / greater(sizeof(From), sizeof(To));
+      const int64_t count = lesser(row_alignment(source, kVectorBytes) / sizeof(From),
+                                   row_alignment(output, kVectorBytes) / sizeof(To));
+      return count >= kWidest ? with(Vector<From, kWidest>{}, Scale<To>{scale})
+             : count >= 4     ? with(Vector<From, 4>{}, Scale<To>{scale})
+                              : with(Vector<From, 1>{}, Scale<To>{scale});
+    });
+  }
+  switch (row_alignment(output, row_alignment(source, kVectorBytes))) {
+    case 16: return with(uint4{}, Copy{});
+    case 8: return with(uint2{}, Copy{});
+    case 4: return with(uint32_t{}, Copy{});
+    case 2: return with(uint16_t{}, Copy{});
+    default: return with(uint8_t{}, Copy{});
+  }
 }
 
 }  // namespace
 
-Task plan_on_cuda(const Gather& gather) {
-  if (gather.converts()) {
-    return visit_conversion(gather, [&]<class From, class To>(From, To) {
-      constexpr int kCount = 4;
-      const bool aligned =
-          row_alignment(gather.table, kCount * sizeof(From)) == kCount * sizeof(From) &&
-          row_alignment(gather.output, kCount * sizeof(To)) == kCount * sizeof(To);
-      return aligned ? launch<Vector<From, kCount>>(gather, Scale<To>{gather.scale})
-                     : launch<Vector<From, 1>>(gather, Scale<To>{gather.scale});
-    });
+Task plan_on_cuda(const Context& context, const Gather& gather) {
+  const auto& [table, output, scale, lookup] = gather;
+  const int64_t count = output.size(0);
+  if (output.count() == 0) return in_turn({});
+  const auto shards = shards_of(table);
+  if (std::none_of(shards.begin(), shards.end(),
+                   [](const Tensor& shard) { return is_on_host(shard) && shard.size(0) > 0; })) {
+    return plan_pass(context, {lookup, Routes::Pass::gpu_rows, {}}, table, output, scale);
   }
-  switch (row_alignment(gather.output, row_alignment(gather.table, sizeof(uint4)))) {
-    case 16: return launch<uint4>(gather, Copy{});
-    case 8: return launch<uint2>(gather, Copy{});
-    case 4: return launch<uint32_t>(gather, Copy{});
-    case 2: return launch<uint16_t>(gather, Copy{});
-    default: return launch<uint8_t>(gather, Copy{});
-  }
+
+  require(count <= INT32_MAX, "a gather from host memory takes fewer than 2^31 indices");
+  const auto allocate = [&] {
+    return Requests{context.allocate<uint64_t>(count), context.allocate<uint32_t>(count)};
+  };
+  const Routes first{lookup, Routes::Pass::gpu_rows, allocate()};
+  const Requests sorted = allocate();
+  return in_turn(
+      {plan_pass(context, first, table, output, scale),
+       plan_sort(context, first.requests, sorted, count, first.not_on_host()),
+       plan_pass(context, {lookup, Routes::Pass::host_rows, sorted}, table, output, scale),
+       plan_pass(context, {lookup, Routes::Pass::repeats, sorted}, output, output, 1)});
 }
 
 }  // namespace stepwell::gather

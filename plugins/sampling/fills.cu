@@ -1,6 +1,7 @@
 #include <stepwell/plugin/cuda.cuh>
 
 #include "fills.hpp"
+#include "neighbours.hpp"
 #include "sum_tree.hpp"
 
 namespace stepwell::sampling {
@@ -36,6 +37,8 @@ template Task plan_fill_on_cuda(const Context&, const UniformIndices&);
 template Task plan_fill_on_cuda(const Context&, const BalancedIndices&);
 template Task plan_fill_on_cuda(const Context&, const ShuffledIndices&);
 template Task plan_fill_on_cuda(const Context&, const PreparedDraw&);
+template Task plan_fill_on_cuda(const Context&, const UniformNeighbours&);
+template Task plan_fill_on_cuda(const Context&, const WeightedNeighbours&);
 template Task plan_fill_on_cuda(const Context&, const RandomValues<float>&);
 template Task plan_fill_on_cuda(const Context&, const RandomValues<Float16>&);
 template Task plan_fill_on_cuda(const Context&, const RandomValues<BFloat16>&);

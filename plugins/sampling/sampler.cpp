@@ -65,7 +65,7 @@ Task plan_draw(const HookContext& hook, const Tensor& output) {
 }
 
 void plan(const HookContext& hook) {
-  hook.schedule(Stage::batch, plan_draw(hook, hook.need(hook.option("output").string())));
+  hook.schedule(Stage::batch, plan_draw(hook, hook.output(hook.option("output").string())));
 }
 
 }  // namespace
@@ -83,7 +83,8 @@ void add_sampler(Plugin& plugin) {
                        "weighted: the tensor with a weight for each row."),
         Option::string("labels", "data.labels", "balanced: the tensor with a class for each row."),
         Option::string("output", "batch.indices",
-                       "The tensor to fill. It is provided if need be.")}},
+                       "The tensor to fill. It is provided if need be.")},
+       SW_CAPTURE_SAFE | SW_RUNS_AHEAD},
       declare, plan);
 }
 

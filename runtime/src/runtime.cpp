@@ -13,8 +13,8 @@ using Phase = Session::Phase;
 void add_named(Session& session, const char* function, const std::string& name,
                const Tensor& tensor, uint32_t roles) {
   session.expect(Phase::adding, function);
-  session.check_reachable(tensor, concat("the tensor '", name, "'"));
-  session.tensors.add(name, tensor, roles, detail::Named::kCaller);
+  const detail::Owned table = session.hold(tensor, concat("the tensor '", name, "'"), roles == 0);
+  session.tensors.add(name, tensor, roles, detail::Named::kCaller).memory = table;
 }
 
 // A captured copy would read the host's value at each replay, long after it is gone.
@@ -24,6 +24,7 @@ void refuse_in_capture(Session& session, const char* function, Stream stream) {
 }
 
 void require_dense(const Tensor& tensor) {
+  require(tensor.memory() != Memory::spread, "cannot copy ", tensor, "; gather its rows instead");
   require(tensor.is_dense(), "cannot copy ", tensor, ", which has gaps between its elements");
 }
 
@@ -153,13 +154,13 @@ Tensor Runtime::tensor(const std::string& name) const { return session_->tensors
 void Runtime::begin_step(Stream stream) {
   const DeviceScope scope(*session_->backend, "stepwell: begin_step");
   session_->expect(Phase::prepared, "begin_step");
-  session_->pipeline.run(SW_STAGE_BATCH, SW_STAGE_BATCH, stream);
+  session_->pipeline.begin_step(stream);
 }
 
 void Runtime::end_step(Stream stream) {
   const DeviceScope scope(*session_->backend, "stepwell: end_step");
   session_->expect(Phase::prepared, "end_step");
-  session_->pipeline.run(SW_STAGE_GRADIENTS, SW_STAGE_COMMIT, stream);
+  session_->pipeline.end_step(stream);
 }
 
 void Runtime::probe(const std::string& op, const std::string& name, const Tensor& tensor,
@@ -242,6 +243,7 @@ void Runtime::clear_halt() {
   session_->require_undamaged("go on");
   session_->state.roll_back();
   session_->reports.clear_fault();
+  session_->pipeline.prefetch.restart();
 }
 
 void Runtime::save(const std::filesystem::path& file, const Metadata& metadata) {

@@ -1,5 +1,7 @@
 #include "session.hpp"
 
+#include "table/shards.hpp"
+
 namespace stepwell::detail {
 namespace {
 
@@ -31,8 +33,19 @@ Session::Session(const Document& config)
 }
 
 void Session::check_reachable(const Tensor& tensor, const std::string& name) const {
+  require(tensor.memory() != Memory::spread, name, " is ", tensor,
+          ", which only add_table and ops such as gather_rows take");
   require(tensor.data() != nullptr || tensor.count() == 0, name, " has a null address");
   backend->check_reachable(tensor, name);
+}
+
+Owned Session::hold(const Tensor& tensor, const std::string& name, bool may_be_spread) const {
+  if (tensor.memory() != Memory::spread || !may_be_spread) check_reachable(tensor, name);
+  if (tensor.abi().table == nullptr) return nullptr;
+  const auto table = Shards::owner_of(tensor);
+  require(table->device().name() == backend->device.name(), name, " is a table for ",
+          table->device().name(), ", but the runtime is on ", backend->device.name());
+  return table;
 }
 
 void Session::expect(Phase expected, const char* function) const {

@@ -17,6 +17,8 @@ class Session {
 
   uint64_t seed() const { return settings["seed"].integer(); }
   void check_reachable(const Tensor& tensor, const std::string& name) const;
+  // The same, but it takes a unified table too, and returns what keeps that alive.
+  Owned hold(const Tensor& tensor, const std::string& name, bool may_be_spread) const;
   void expect(Phase expected, const char* function) const;
   // Waits for the device, and delivers its records without throwing for a fault.
   void settle();
@@ -25,7 +27,7 @@ class Session {
   const Document document;
   const OptionValues settings;
   const int threads;
-  const std::unique_ptr<Backend> backend;
+  const std::shared_ptr<Backend> backend;
   const Factory factory;
 
  private:

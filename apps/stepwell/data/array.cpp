@@ -8,7 +8,7 @@ namespace {
 Array from_column_major(const Array& stored) {
   Array array = stored;
   const int width = sw::width_of(array.dtype);
-  const sw::Tensor rows(nullptr, array.dtype, array.shape, sw::Memory::host);
+  const sw::Tensor rows = array.tensor();
   for (int64_t from = 0; from < stored.count(); ++from) {
     int64_t to = 0;
     int64_t rest = from;
@@ -23,7 +23,7 @@ Array from_column_major(const Array& stored) {
 
 Array Array::converted(sw::DType to) && {
   if (to == dtype) return std::move(*this);
-  Array result{to, shape, std::vector<char>(count() * sw::width_of(to))};
+  Array result = zeros(to, shape);
   sw::convert_array(bytes.data(), dtype, result.bytes.data(), to, count());
   return result;
 }

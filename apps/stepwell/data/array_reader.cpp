@@ -1,7 +1,5 @@
 #include "data/array_reader.hpp"
 
-#include <zlib.h>
-
 #include <charconv>
 #include <regex>
 
@@ -9,11 +7,7 @@ namespace app {
 
 using sw::DType;
 
-// zlib reads a file that is not compressed as it is.
-ArrayReader::ArrayReader(const std::filesystem::path& file)
-    : name_(file), file_(gzopen(file.c_str(), "rb"), gzclose) {
-  require(file_ != nullptr, std::strerror(errno), "; check the path");
-  gzbuffer(file_.get(), 1 << 18);
+ArrayReader::ArrayReader(const std::filesystem::path& file) : InputFile(file) {
   std::string magic(4, '\0');
   read_bytes(magic);
   if (magic == "\x93NUM") {
@@ -32,24 +26,13 @@ void ArrayReader::read(std::span<char> elements) {
   for (auto at = elements.begin(); at != elements.end(); at += width) std::reverse(at, at + width);
 }
 
-// Reaching the end is also what makes zlib verify its checksum.
 void ArrayReader::expect_end() {
-  const bool at_end = gzgetc(file_.get()) < 0;
-  check_stream();
-  require(at_end, "it has more data than its header says");
-}
-
-void ArrayReader::check_stream() const {
-  int code = Z_OK;
-  const std::string_view text = gzerror(file_.get(), &code);
-  if (code != Z_OK)
-    require(false, text.substr(text.rfind(": ") + 2));  // zlib puts the path in front.
+  char more = 0;
+  require(InputFile::read({&more, 1}) == 0, "it has more data than its header says");
 }
 
 void ArrayReader::read_bytes(std::span<char> bytes) {
-  const size_t arrived = gzfread(bytes.data(), 1, bytes.size(), file_.get());
-  check_stream();
-  require(arrived == bytes.size(), "it is truncated");
+  require(InputFile::read(bytes) == bytes.size(), "it is truncated");
 }
 
 uint32_t ArrayReader::read_unsigned(size_t bytes, bool big_endian) {

@@ -1,17 +1,12 @@
 #pragma once
 
-#include <filesystem>
-#include <stepwell/stepwell.hpp>
-
-struct gzFile_s;
-
-namespace sw = stepwell;
+#include "data/input_file.hpp"
 
 namespace app {
 
 // An IDX or .npy file, gzipped or not, as a stream of elements. Its first bytes say which it is.
 // Errors name the file.
-class ArrayReader {
+class ArrayReader : InputFile {
  public:
   explicit ArrayReader(const std::filesystem::path& file);
 
@@ -24,19 +19,12 @@ class ArrayReader {
   void expect_end();
 
  private:
-  template <class... Parts>
-  void require(bool condition, const Parts&... parts) const {
-    sw::require(condition, "cannot read ", name_, ": ", parts...);
-  }
-  void check_stream() const;
   void read_bytes(std::span<char> bytes);
   uint32_t read_unsigned(size_t bytes, bool big_endian);
   void read_idx_header(uint8_t type, int rank);
   void read_npy_header();
   void set_layout(sw::DType dtype, const sw::Shape& shape);
 
-  std::string name_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
   sw::Tensor layout_;
   bool big_endian_ = true, column_major_ = false;
 };

@@ -36,7 +36,7 @@ enum {
 };
 /* clang-format on */
 enum { SW_CPU, SW_CUDA };
-enum { SW_MEMORY_HOST, SW_MEMORY_DEVICE, SW_MEMORY_PINNED, SW_MEMORY_PEER };
+enum { SW_MEMORY_HOST, SW_MEMORY_DEVICE, SW_MEMORY_PINNED, SW_MEMORY_PEER, SW_MEMORY_SPREAD };
 enum { SW_MAX_RANK = 8 };
 
 /* A view. `data` is aligned to its element and no more; strides count elements. */
@@ -48,7 +48,26 @@ typedef struct sw_tensor {
   int32_t rank;
   int64_t shape[SW_MAX_RANK];
   int64_t strides[SW_MAX_RANK];
+  /* Set for a unified table. If it has several shards, `memory` is SW_MEMORY_SPREAD, `data` is
+   * NULL, and only ops with the trait SW_READS_TABLES are given it. */
+  const struct sw_table* table;
 } sw_tensor;
+
+/* In device memory: which of 64 neighbouring rows are hot, and how many before them are. */
+typedef struct sw_row_group {
+  uint64_t hot;
+  int64_t hot_before;
+} sw_row_group;
+
+/* The shards hold the rows one after another. With `groups`, the hot rows come first and the others
+ * follow, each kind in the caller's order. */
+typedef struct sw_table {
+  size_t size;
+  const sw_tensor* const* shards;
+  int32_t shard_count;
+  const sw_row_group* groups; /* May be NULL. */
+  int64_t hot_rows;
+} sw_table;
 
 /* What a named tensor is for. */
 enum {
@@ -279,7 +298,9 @@ enum {
 
 enum {
   SW_CAPTURE_SAFE = 1 << 0,
-  SW_ALWAYS_ON = 1 << 1 /* A hook that runs first in its stages, whether it is listed or not. */
+  SW_ALWAYS_ON = 1 << 1,    /* A hook that runs first in its stages, listed or not. */
+  SW_READS_TABLES = 1 << 2, /* An op whose first input may be spread over several memories. */
+  SW_RUNS_AHEAD = 1 << 3    /* A batch hook that writes only what sw_host.output gave it. */
 };
 
 typedef struct sw_schema {
@@ -341,6 +362,9 @@ typedef struct sw_host {
   /* While planning. The context owns the task from then on, even if this fails. */
   sw_status (*schedule)(sw_context*, int32_t stage, sw_task task);
   sw_status (*listen)(sw_context*, const sw_listener*);
+  /* Where a batch task writes a tensor. With `prefetch`, a hook that runs ahead gets a second copy,
+   * which `find` also gives to the hooks that run ahead after it. */
+  sw_status (*output)(sw_context*, const char* name, const sw_named** named);
 
   /* While enqueueing. */
   void (*parallel_for)(sw_context*, int64_t count, void (*body)(void* self, int64_t index),

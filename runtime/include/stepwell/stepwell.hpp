@@ -6,7 +6,7 @@
 #include <optional>
 #include <stepwell/config.hpp>
 #include <stepwell/statistics.hpp>
-#include <stepwell/tensor.hpp>
+#include <stepwell/table.hpp>
 
 namespace stepwell {
 
@@ -96,6 +96,14 @@ class SW_API Runtime {
   void upload(const Tensor& to, const void* from);
   void download(void* to, const Tensor& from);
   void copy(const Tensor& to, const Tensor& from, Stream stream = nullptr);  // Only enqueues.
+
+  // Unified tables. The first copies a host array, and puts its hottest rows on the GPU.
+  Table make_table(const Tensor& host_rows, const Placement& placement = {});
+  // Reads the caller's shards in place, and pins those in ordinary host memory.
+  Table join_shards(const std::vector<Tensor>& shards);
+  // Zeroed shards for the caller to fill.
+  Table allocate_table(DType dtype, const Shape& row_shape, const std::vector<ShardPlan>& shards);
+  Table open_table(const std::string& handle);  // From another process's Table::share.
 
   // Before prepare(): name the tensors that hooks use. The caller keeps their memory alive.
   void add_parameter(const std::string& name, const Tensor& weight, const Tensor& gradient);

@@ -15,6 +15,7 @@ enum class Memory : int32_t {
   device = SW_MEMORY_DEVICE,
   pinned = SW_MEMORY_PINNED,
   peer = SW_MEMORY_PEER,
+  spread = SW_MEMORY_SPREAD,  // A unified table with several shards.
 };
 
 struct Device {
@@ -109,8 +110,10 @@ class Tensor {
   }
 
   Tensor reshaped(const Shape& shape) const {
-    const Tensor result(data(), dtype(), shape, memory());
-    require(is_contiguous() && result.count() == count(), "cannot view ", *this, " as ", result);
+    Tensor result(data(), dtype(), shape, memory());
+    require(memory() != Memory::spread && is_contiguous() && result.count() == count(),
+            "cannot view ", *this, " as ", result);
+    result.view_.table = view_.table;
     return result;
   }
 
@@ -118,6 +121,7 @@ class Tensor {
   Tensor rows(int64_t begin, int64_t end) const {
     require(rank() > 0 && 0 <= begin && begin <= end && end <= size(0), "rows ", begin, " to ", end,
             " are outside ", *this);
+    require(memory() != Memory::spread, "cannot take a range of rows from ", *this);
     Tensor result = *this;
     result.view_.data = data<char>() + begin * stride(0) * width_of(dtype());
     result.view_.shape[0] = end - begin;
@@ -127,11 +131,11 @@ class Tensor {
   friend std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
     out << tensor.dtype() << " [";
     for (int axis = 0; axis < tensor.rank(); ++axis) out << (axis ? ", " : "") << tensor.size(axis);
-    return out << "]";
+    return out << (tensor.memory() == Memory::spread ? "] in several shards" : "]");
   }
 
  private:
-  sw_tensor view_{sizeof(sw_tensor), nullptr, SW_F32, SW_MEMORY_HOST, 1, {0}, {1}};
+  sw_tensor view_{sizeof(sw_tensor), nullptr, SW_F32, SW_MEMORY_HOST, 1, {0}, {1}, nullptr};
 };
 
 // An op's tensors.

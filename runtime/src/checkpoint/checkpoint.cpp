@@ -237,6 +237,7 @@ Metadata load_checkpoint(Session& session, const std::filesystem::path& path) {
   session.state.restart(restoration.run.at("steps"), restoration.run.at("updates"));
   session.reports.clear_fault();
   session.reports.refresh_status(session.state.read());
+  session.pipeline.prefetch.restart();
   restoration.log_changes();
 
   Metadata callers = header.metadata;

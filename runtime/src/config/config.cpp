@@ -1,4 +1,5 @@
 #include <boost/algorithm/string.hpp>
+#include <cstring>
 #include <stepwell/config.hpp>
 
 #include "config/document.hpp"
@@ -17,6 +18,13 @@ constexpr std::array kSettings = {
     Option::path("plugins", "[]", "More plugin files, or folders of them.").list(),
     Option::string("prefer", "[]", "The plugins that win when two register one thing.").list(),
     Option::string("frozen", "[]", "Patterns for parameters that no optimizer updates.").list(),
+    Option::flag("prefetch", "false", "Draw and gather the next batch while this step computes."),
+    Option::string("tables.gpu_memory", "auto",
+                   "What each GPU may hold of a unified table, such as 4GiB."),
+    Option::integer("tables.peers", "[]", "Other GPUs that share the hot rows.")
+        .list()
+        .at_least(0)
+        .at_most(1024),
     Option::integer("history_steps", "32", "Steps that the flight recorder keeps.")
         .at_least(1)
         .at_most(4096),
@@ -74,7 +82,8 @@ OptionValues Document::settings() const {
   Node own = root;
   std::erase_if(own.children,
                 [&](const Node& child) { return std::ranges::count(known, child.key) > 0; });
-  for (const Option& option : kSettings) known.emplace_back(option.name);
+  for (const Option& option : kSettings)
+    known.emplace_back(option.name, std::strcspn(option.name, "."));
   for (const Node& child : own.children) {
     if (std::ranges::count(known, child.key) > 0) continue;
     refuse(child.place, ": unknown key '", child.key, "'", suggest(child.key, known));

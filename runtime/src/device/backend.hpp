@@ -39,6 +39,16 @@ class Backend {
   // Refuses a tensor that kernels on this device cannot reach.
   virtual void check_reachable(const Tensor& tensor, const std::string& name) = 0;
 
+  // For unified tables. What these return waits for the device before it is released.
+  virtual int64_t free_bytes() = 0;
+  // Lets kernels read host memory in place, and returns null if they can already.
+  virtual Owned pin(void* data, size_t bytes, const std::string& name) = 0;
+  // Lets kernels read GPU memory, which may be a peer's. Returns which it is.
+  virtual Memory reach(void* data, const std::string& name) = 0;
+  virtual Owned allocate_exportable(int ordinal, size_t bytes) = 0;
+  virtual std::string export_memory(void* data) = 0;
+  virtual Owned import_memory(const std::string& handle) = 0;
+
   virtual Owned create_stream() = 0;
   // A small pageable `from` is read before this returns.
   virtual void copy(void* to, const void* from, size_t bytes, Stream stream) = 0;

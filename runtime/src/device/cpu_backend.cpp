@@ -7,6 +7,10 @@ namespace {
 
 constexpr size_t kCacheLine = 64;
 
+[[noreturn]] void refuse_gpu(const std::string& name) {
+  refuse(name, " is in GPU memory, but the runtime is on the CPU");
+}
+
 class RecordedFunction final : public Executable {
  public:
   RecordedFunction(std::function<void(Stream)> body) : body_(std::move(body)) {}
@@ -37,9 +41,15 @@ class CpuBackend final : public Backend {
     std::fill_n(static_cast<char*>(data), bytes, 0);
   }
   void check_reachable(const Tensor& tensor, const std::string& name) override {
-    require(tensor.memory() == Memory::host || tensor.memory() == Memory::pinned, name,
-            " is in GPU memory, but the runtime is on the CPU");
+    if (tensor.memory() != Memory::host && tensor.memory() != Memory::pinned) refuse_gpu(name);
   }
+
+  int64_t free_bytes() override { return INT64_MAX; }
+  Owned pin(void* /*data*/, size_t /*bytes*/, const std::string& /*name*/) override { return {}; }
+  Memory reach(void* /*data*/, const std::string& name) override { refuse_gpu(name); }
+  Owned allocate_exportable(int /*ordinal*/, size_t /*bytes*/) override { refuse_gpu("a shard"); }
+  std::string export_memory(void* /*data*/) override { refuse_gpu("a shard"); }
+  Owned import_memory(const std::string& /*handle*/) override { refuse_gpu("part of the table"); }
 
   Owned create_stream() override { return nullptr; }
   void copy(void* to, const void* from, size_t bytes, Stream /*stream*/) override {

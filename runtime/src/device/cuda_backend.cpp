@@ -1,42 +1,13 @@
-#include <cuda_runtime_api.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include <cstring>
 
-#include "device/backend.hpp"
+#include "device/cuda_handles.hpp"
 
 namespace stepwell::detail {
 namespace {
 
-template <class... Parts>
-void check(cudaError_t status, const Parts&... doing) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();  // The caller's next check must not find our error.
-  fail("CUDA: cannot ", doing..., ": ", cudaGetErrorString(status));
-}
-
 cudaStream_t cuda(Stream stream) { return static_cast<cudaStream_t>(stream); }
-
-// Lets this thread allocate and wait on our own stream without breaking a capture in progress,
-// whether it is this thread's or another's.
-class OutsideCapture {
- public:
-  OutsideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
-  OutsideCapture(const OutsideCapture&) = delete;
-  OutsideCapture& operator=(const OutsideCapture&) = delete;
-  ~OutsideCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
-
- private:
-  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
-};
-
-template <class T, class Handle>
-std::shared_ptr<T> own(T* handle, cudaError_t (*release)(Handle)) {
-  return {handle, [release](T* released) {
-            const OutsideCapture outside;
-            release(released);
-          }};
-}
 
 class CudaGraph final : public Executable {
  public:
@@ -118,6 +89,51 @@ class CudaBackend final : public Backend {
             name, " is on cuda:", found.device, ", but the runtime is on ", device.name());
   }
 
+  int64_t free_bytes() override {
+    size_t free = 0;
+    size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "query the memory of ", device.name());
+    return static_cast<int64_t>(free);
+  }
+  Owned pin(void* data, size_t bytes, const std::string& name) override {
+    return pin_host_memory(data, bytes, name, device.ordinal);
+  }
+  Memory reach(void* data, const std::string& name) override {
+    cudaPointerAttributes found{};
+    check(cudaPointerGetAttributes(&found, data), "look up the address of ", name);
+    require(found.type == cudaMemoryTypeDevice || found.type == cudaMemoryTypeManaged, name,
+            " is said to be on a GPU, but is in host memory");
+    enable_peer(found.device);
+    return found.device == device.ordinal ? Memory::device : Memory::peer;
+  }
+  Owned allocate_exportable(int ordinal, size_t bytes) override {
+    constexpr size_t kBlock = 2 << 20;  // A handle opens whole blocks, and whatever shares them.
+    enable_peer(ordinal);
+    const OutsideCapture outside;
+    void* data = nullptr;
+    {
+      const OnGpu current(ordinal);
+      check(cudaMalloc(&data, (bytes + kBlock) & ~(kBlock - 1)), "allocate ", bytes,
+            " bytes on cuda:", ordinal);
+    }
+    Owned owner = own_while_read(data, cudaFree, device.ordinal);
+    zero_now(data, bytes);
+    return owner;
+  }
+  std::string export_memory(void* data) override {
+    cudaIpcMemHandle_t handle{};
+    check(cudaIpcGetMemHandle(&handle, data), "share GPU memory");
+    return {handle.reserved, sizeof handle.reserved};
+  }
+  Owned import_memory(const std::string& bytes) override {
+    cudaIpcMemHandle_t handle{};
+    bytes.copy(handle.reserved, sizeof handle.reserved);
+    void* data = nullptr;
+    check(cudaIpcOpenMemHandle(&data, handle, cudaIpcMemLazyEnablePeerAccess),
+          "open another process's GPU memory from ", device.name());
+    return own_while_read(data, cudaIpcCloseMemHandle, device.ordinal);
+  }
+
   Owned create_stream() override {
     cudaStream_t stream = nullptr;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
@@ -160,6 +176,22 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  // It stays on, as the caller may have come to rely on it too.
+  void enable_peer(int peer) const {
+    if (peer == device.ordinal) return;
+    int count = 0;
+    int possible = 0;
+    check(cudaGetDeviceCount(&count), "count the GPUs");
+    require(peer >= 0 && peer < count, "there is no cuda:", peer,
+            "; this machine has only cuda:0 to cuda:", count - 1);
+    check(cudaDeviceCanAccessPeer(&possible, device.ordinal, peer), "query peer access");
+    require(possible != 0, device.name(), " has no peer access to cuda:", peer,
+            "; put those rows on this GPU or in host memory");
+    const cudaError_t status = cudaDeviceEnablePeerAccess(peer, 0);
+    if (status == cudaErrorPeerAccessAlreadyEnabled) return void(cudaGetLastError());
+    check(status, "enable peer access to cuda:", peer);
+  }
+
   Owned own_stream_, capture_stream_;
   std::shared_ptr<CUevent_st> event_;
 };

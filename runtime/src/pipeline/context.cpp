@@ -41,18 +41,24 @@ std::shared_ptr<Context> Context::plan_op(Session& session, const std::string& o
   const auto& keyed = operands.inputs.empty() ? operands.outputs : operands.inputs;
   require(!keyed.empty(), op, ": needs at least one tensor");
   const sw_op& definition = session.factory.op(op, session.backend->device.kind, keyed[0].dtype());
+  const bool reads_tables = (definition.schema->traits & SW_READS_TABLES) != 0;
+  std::vector<Owned> tables;
   for (size_t i = 0; i < operands.inputs.size(); ++i) {
-    session.check_reachable(operands.inputs[i], concat(op, ": input ", i + 1));
+    tables.push_back(
+        session.hold(operands.inputs[i], concat(op, ": input ", i + 1), reads_tables && i == 0));
   }
-  for (size_t i = 0; i < operands.outputs.size(); ++i) {
-    session.check_reachable(operands.outputs[i], concat(op, ": output ", i + 1));
-  }
+  for (size_t i = 0; i < operands.outputs.size(); ++i)
+    tables.push_back(session.hold(operands.outputs[i], concat(op, ": output ", i + 1), false));
 
   const Node given = parse_yaml(options, {op, std::filesystem::current_path(), false});
   auto context =
       std::make_shared<Context>(session, *definition.schema, op,
                                 OptionValues(options_of(*definition.schema), given, "its options"));
-  if (parent != nullptr) context->sequence = parent->sequence;
+  context->resources = std::move(tables);
+  if (parent != nullptr) {
+    context->sequence = parent->sequence;
+    context->runs_ahead = parent->runs_ahead;
+  }
   if (const Node* name = given.find("name")) context->sequence = name->text;
   context->attribute([&] {
     operands.with_abi([&](const sw_operands& abi) {
@@ -70,12 +76,18 @@ void* Context::allocate(size_t bytes, const void* initial) {
   return data;
 }
 
+const Named& Context::output(const Named& named) const {
+  return runs_ahead ? session.pipeline.prefetch.add_twin(named) : named;
+}
+
 sw_random Context::random() {
   const auto key = [&](const std::string& text) {
     return XXH3_64bits_withSeed(text.data(), text.size(), session.seed());
   };
-  if (!sequence.empty())
-    return {key("named " + sequence), session.tensors.random_counter(sequence)};
+  if (!sequence.empty()) {
+    const Named& counter = output(session.tensors.random_counter(sequence));
+    return {key("named " + sequence), counter.tensor.data<uint64_t>()};
+  }
   return {key(concat("unnamed ", session.unnamed_sequences++)),
           static_cast<uint64_t*>(allocate(sizeof(uint64_t), nullptr))};
 }

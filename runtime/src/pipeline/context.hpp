@@ -6,6 +6,7 @@
 namespace stepwell::detail {
 
 class Session;
+struct Named;
 
 // The runtime's side of one planned op or one hook. It owns what they allocate and plan.
 class Context : public sw_context {
@@ -23,6 +24,7 @@ class Context : public sw_context {
                                           const Context* parent);
 
   void* allocate(size_t bytes, const void* initial);
+  const Named& output(const Named& named) const;  // Where its tasks write that tensor.
   sw_random random();
   void enqueue(const sw_task& task, Stream stream) const;
 
@@ -43,6 +45,7 @@ class Context : public sw_context {
   std::string title;
   std::string sequence;  // The name of its random sequence; empty if it is not kept.
   Phase phase = Phase::idle;
+  bool runs_ahead = false;
   std::vector<Owned> resources;
   std::vector<std::shared_ptr<Context>> children;
   std::vector<sw_task> tasks;

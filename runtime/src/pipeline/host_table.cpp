@@ -66,7 +66,8 @@ sw_status side_stream(sw_context* context, sw_stream* stream) {
 
 const sw_named* find(sw_context* context, const char* name) {
   const Named* named = session(context).tensors.find(name);
-  return named != nullptr ? &named->abi : nullptr;
+  if (named == nullptr) return nullptr;
+  return &(self(context).runs_ahead ? session(context).pipeline.prefetch.twin(*named) : *named).abi;
 }
 
 const sw_named* named(sw_context* context, int32_t id) {
@@ -126,6 +127,13 @@ sw_status listen(sw_context* context, const sw_listener* listener) {
   });
 }
 
+sw_status output(sw_context* context, const char* name, const sw_named** named) {
+  return catch_status([&] {
+    expect_phase(context, Context::Phase::planning, "output");
+    *named = &self(context).output(session(context).tensors.get(name)).abi;
+  });
+}
+
 void parallel_for(sw_context* context, int64_t count, void (*body)(void*, int64_t), void* state) {
   if (count == 1) return body(state, 0);
   const int limit = session(context).threads;
@@ -170,6 +178,7 @@ const sw_host& host_table() {
                                      .slice = slice,
                                      .schedule = schedule,
                                      .listen = listen,
+                                     .output = output,
                                      .parallel_for = parallel_for,
                                      .order = order,
                                      .report = report,

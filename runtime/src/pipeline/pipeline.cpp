@@ -20,7 +20,7 @@ Node identity(const std::string& type, const std::string& name) {
 
 }  // namespace
 
-Pipeline::Pipeline(Session& session) : session_(session) {
+Pipeline::Pipeline(Session& session) : prefetch(session), session_(session) {
   for (Node& entry : session.document.hooks()) add(std::move(entry));
   for (const auto& [type, entry] : session.factory.hooks()) {
     if (!is_always_on(*entry.definition)) continue;
@@ -94,11 +94,16 @@ Node Pipeline::resolved() const {
 }
 
 void Pipeline::prepare() {
+  const bool prefetches = session_.settings["prefetch"].flag();
   const auto run_pass = [&](Context::Phase phase, auto sw_hook::*pass) {
     for (const Hook& hook : hooks_) {
       Context& context = *hook.context;
       if (hook.definition->*pass == nullptr) continue;
       context.phase = phase;
+      // Hooks keep their order, so none runs ahead of one that cannot.
+      context.runs_ahead = phase == Context::Phase::planning && prefetches &&
+                           (context.schema.traits & SW_RUNS_AHEAD) != 0 &&
+                           stages_[SW_STAGE_BATCH].empty();
       context.attribute(
           [&] { throw_status((hook.definition->*pass)(hook.definition->self, &context)); });
       context.phase = Context::Phase::idle;
@@ -116,10 +121,22 @@ void Pipeline::prepare() {
   if (stages_[SW_STAGE_COMMIT].empty())
     fail("no hook commits steps; the built-in plugins are incomplete");
   session_.state.commit();
+  if (prefetches) prefetch.plan();
 }
 
 void Pipeline::schedule(int32_t stage, const Context& hook, const sw_task& task) {
+  if (hook.runs_ahead && stage == SW_STAGE_BATCH) return prefetch.add_task(hook, task);
   stages_.at(stage).emplace_back(&hook, task);
+}
+
+void Pipeline::begin_step(Stream stream) {
+  prefetch.advance(stream);
+  run(SW_STAGE_BATCH, SW_STAGE_BATCH, stream);
+}
+
+void Pipeline::end_step(Stream stream) {
+  prefetch.join(stream);
+  run(SW_STAGE_GRADIENTS, SW_STAGE_COMMIT, stream);
 }
 
 void Pipeline::run(int32_t first_stage, int32_t last_stage, Stream stream) const {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "pipeline/context.hpp"
-#include "pipeline/tensor_table.hpp"
+#include "pipeline/prefetch.hpp"
 
 namespace stepwell::detail {
 
@@ -20,12 +19,16 @@ class Pipeline {
 
   void prepare();
   void schedule(int32_t stage, const Context& hook, const sw_task& task);
-  void run(int32_t first_stage, int32_t last_stage, Stream stream) const;
+  void begin_step(Stream stream);
+  void end_step(Stream stream);
   void probe(const Named& probe, Stream stream) const;
   void set_hyperparameter(const std::string& name, const std::vector<double>& values,
                           Stream stream);
 
+  Prefetch prefetch;
+
  private:
+  void run(int32_t first_stage, int32_t last_stage, Stream stream) const;
   void add(Node entry);
   void mirror_options(Context& hook);
 

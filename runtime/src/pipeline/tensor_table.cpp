@@ -66,7 +66,7 @@ const Named& TensorTable::probe(const std::string& op, const std::string& name,
   return named;
 }
 
-uint64_t* TensorTable::random_counter(const std::string& sequence) {
+const Named& TensorTable::random_counter(const std::string& sequence) {
   const std::string name = concat(kRandomPrefix, sequence);
   const Named* named = find(name);
   if (named == nullptr) {
@@ -75,7 +75,7 @@ uint64_t* TensorTable::random_counter(const std::string& sequence) {
                      "the runtime");
   }
   require(named->has(SW_ROLE_STAGED), "the name '", name, "' is kept for a random sequence");
-  return named->tensor.data<uint64_t>();
+  return *named;
 }
 
 const Named* TensorTable::find(const std::string& name) const {

@@ -40,7 +40,7 @@ class TensorTable {
   // Adds a probe on first sight, and points it at `tensor`.
   const Named& probe(const std::string& op, const std::string& name, const Tensor& tensor);
   // The call counter of a named random sequence. It is made on first use.
-  uint64_t* random_counter(const std::string& sequence);
+  const Named& random_counter(const std::string& sequence);
   static constexpr std::string_view kRandomPrefix = "random/";
 
   const Named* find(const std::string& name) const;

@@ -61,6 +61,7 @@ class Context {
   // A contiguous tensor's values as they are now.
   template <class T>
   std::vector<T> read(const Tensor& tensor, DType as) const {
+    require(tensor.memory() != Memory::spread, "cannot read ", tensor);
     std::vector<char> bytes(tensor.bytes());
     throw_status(host_->read(context_, bytes.data(), tensor.data(), bytes.size()));
     std::vector<T> values(tensor.count());

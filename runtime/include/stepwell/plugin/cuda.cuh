@@ -90,10 +90,6 @@ __device__ T block_merge(T value, Merge merge = {}) {
   return warp_merge<kWarps>(of_warp[threadIdx.x % kWarps], merge);
 }
 
-struct RunningSum {
-  uint64_t inclusive, total;
-};
-
 struct WarpTeam {
   static constexpr int kSize = kWarp;
   __device__ static int rank() { return threadIdx.x % kWarp; }

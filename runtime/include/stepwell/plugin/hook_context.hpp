@@ -82,6 +82,9 @@ class HookContext : public Context {
   }
 
   // While planning.
+  Tensor output(const std::string& name) const {
+    return tensor_of(ask(host_->output, name.c_str()));
+  }
   void schedule(Stage stage, Task task) const {
     throw_status(host_->schedule(context_, static_cast<int32_t>(stage), to_abi(std::move(task))));
   }

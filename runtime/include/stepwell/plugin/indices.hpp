@@ -6,6 +6,13 @@ namespace stepwell::kit {
 
 inline constexpr std::array kIndexDTypes = {DType::i64, DType::i32};
 
+// Marks an unused place in a list of indices that has a fixed length.
+inline constexpr int64_t kPadding = -1;
+
+SW_INLINE bool is_within(int64_t index, int64_t bound) {
+  return static_cast<uint64_t>(index) < static_cast<uint64_t>(bound);
+}
+
 // A tensor of i64 or i32. One uniform branch costs less than compiling each kernel twice.
 class Indices {
  public:

@@ -11,6 +11,12 @@ namespace stepwell::kit {
 // Whether the plugin is being built with its .cu files. stepwell_add_plugin defines the macro.
 inline constexpr bool kWithCuda = STEPWELL_WITH_CUDA;
 
+inline constexpr auto kAllDTypes = [] {
+  std::array<DType, SW_DTYPE_COUNT> all{};
+  for (int32_t i = 0; i < SW_DTYPE_COUNT; ++i) all[i] = DType{i};
+  return all;
+}();
+
 struct Schema {
   const char* name;
   const char* help;

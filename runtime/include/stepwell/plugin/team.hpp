@@ -2,6 +2,7 @@
 // devices: on the CPU the team is one thread, and cuda.cuh has a warp's and a block's.
 #pragma once
 
+#include <cstdint>
 #include <stepwell/attributes.hpp>
 
 namespace stepwell::kit {
@@ -27,6 +28,10 @@ struct Min {
   }
 };
 
+struct RunningSum {
+  uint64_t inclusive, total;
+};
+
 struct SoloTeam {
   static constexpr int kSize = 1;
   SW_INLINE static int rank() { return 0; }
@@ -40,6 +45,7 @@ struct SoloTeam {
   SW_INLINE static T broadcast(T value) {
     return value;
   }
+  SW_INLINE static RunningSum running_sum(uint64_t value) { return {value, value}; }
 };
 
 }  // namespace stepwell::kit
