@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(stepwell VERSION 0.1.0 LANGUAGES C CXX)
 
 option(STEPWELL_CUDA "Build for the GPU too, if there is a CUDA Toolkit" ON)
+option(STEPWELL_DISTRIBUTED "Build the distributed plugin, if there is MPI" ON)
 option(STEPWELL_TESTS "Build the tests" OFF)
 option(STEPWELL_WERROR "Treat warnings as errors" OFF)
 
@@ -24,6 +25,12 @@ find_package(nlohmann_json REQUIRED)
 set(STEPWELL_WITH_CUDA OFF)
 if(STEPWELL_CUDA)
   stepwell_enable_cuda()
+endif()
+
+set(STEPWELL_WITH_MPI OFF)
+if(STEPWELL_DISTRIBUTED)
+  find_package(MPI COMPONENTS C)
+  set(STEPWELL_WITH_MPI ${MPI_C_FOUND})
 endif()
 
 # The build tree has the layout of an installation, so the library finds its plugins in both.

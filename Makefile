@@ -12,7 +12,7 @@ PACKAGES := g++ cmake ninja-build pkg-config libboost-filesystem-dev libcli11-de
 .PHONY: build run test
 
 run test: PACKAGES += dataset-fashion-mnist
-test: PACKAGES += libgtest-dev libgmock-dev
+test: PACKAGES += libgtest-dev libgmock-dev libopenmpi-dev openmpi-bin
 test: override CMAKE_FLAGS += -DSTEPWELL_TESTS=ON
 
 build:

@@ -26,7 +26,18 @@ const sw::Config& with_hook_defaults(sw::Config& config, const sw::Section& data
 }
 
 std::unique_ptr<Model> make_model(sw::Runtime& runtime, const sw::Section& data,
-                                  const sw::Section& model, int64_t batch_size) {
+                                  const sw::Section& model, int64_t whole_batch) {
+  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    const char* started = std::getenv(variable);
+    sw::require(runtime.ranks() > 1 || started == nullptr || std::atoi(started) <= 1, variable,
+                " says that there are several ranks, but each would train alone; list {type: "
+                "data_parallel} under 'hooks', and start them with the mpirun that Stepwell was "
+                "built with");
+  }
+  sw::require(whole_batch >= runtime.ranks(), "train.batch_size is less than the ", runtime.ranks(),
+              " ranks");
+  const int64_t batch_size = sw::share_of(whole_batch, runtime.rank(), runtime.ranks());
+  if (runtime.rank() > 0) keep_quiet();
   const bool is_sage = model["type"].string() == "graphsage";
   sw::require(is_sage == data["graph"].present(),
               "data.graph and model.type: graphsage go together");

@@ -15,6 +15,7 @@ constexpr int64_t kPlainLines = 10;
 constexpr std::string_view kClearLine = "\r\x1b[K";
 
 bool bar_is_showing = false;
+bool is_quiet = false;
 
 void print_line(std::FILE* stream, std::string_view prefix, const std::string& line) {
   if (std::exchange(bar_is_showing, false)) fmt::print("{}", kClearLine);
@@ -31,12 +32,15 @@ std::string duration(double seconds) {
 
 }  // namespace
 
-void say(const std::string& line) { print_line(stdout, "", line); }
+void keep_quiet() { is_quiet = true; }
+void say(const std::string& line) {
+  if (!is_quiet) print_line(stdout, "", line);
+}
 void warn(const std::string& line) { print_line(stderr, "warning: ", line); }
 void complain(const std::string& line) { print_line(stderr, "error: ", line); }
 
 Progress::Progress(int64_t first_step, int64_t last_step)
-    : first_(first_step), last_(last_step), on_terminal_(isatty(STDOUT_FILENO) != 0) {}
+    : first_(first_step), last_(last_step), on_terminal_(!is_quiet && isatty(STDOUT_FILENO) != 0) {}
 
 void Progress::show(int64_t step, double loss) {
   loss_sum_ += loss;

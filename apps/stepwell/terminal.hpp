@@ -10,6 +10,7 @@ namespace app {
 void say(const std::string& line);
 void warn(const std::string& line);
 void complain(const std::string& line);
+void keep_quiet();  // From now on, only warnings and errors are shown.
 
 // A bar on a terminal; elsewhere, a plain line for each tenth of the run.
 class Progress {

@@ -68,6 +68,8 @@ double run_steps(Job& job, RunFolder& folder, int64_t done) {
   const int64_t steps = job.train_options["steps"].integer();
   const int64_t every = job.train_options["checkpoint_every"].integer();
   const bool replay = job.train_options["graph"].flag();
+  // Ranks can stop only where they meet. Meeting less often lets their hosts run ahead of the GPUs.
+  const int64_t agree_every = runtime.ranks() > 1 && runtime.device().is_cuda() ? 16 : 1;
   const sw::Stream stream = runtime.create_stream();
   const sw::Graph graph =
       replay ? runtime.capture([&](sw::Stream on) { job.step(on); }) : sw::Graph();
@@ -83,7 +85,8 @@ double run_steps(Job& job, RunFolder& folder, int64_t done) {
     replay ? graph.launch(stream) : job.step(stream);
     runtime.poll();
 
-    const bool stopping = stop_requested != 0 && step < steps;
+    const bool stopping =
+        step % agree_every == 0 && runtime.agree(stop_requested != 0) && step < steps;
     if (step == steps || stopping || (every > 0 && step % every == 0)) {
       runtime.synchronize(stream);
       spent += Clock::now() - start;
@@ -107,6 +110,7 @@ void keep_evidence(Job& job, RunFolder& folder) {
   }
   try {
     folder.save_fault(rows);
+    job.runtime.from_first_rank("");  // The launcher ends every rank once one has failed.
     say(fmt::format(
         "the last steps' statistics are in {}; {}", (folder.path() / "fault.json").string(),
         job.runtime.fault()->damaged ? "--resume starts from the last checkpoint"
@@ -120,7 +124,7 @@ void summarise(Job& job, RunFolder& folder, double us_per_step) {
   if (const int64_t dropped = job.runtime.synchronize().dropped_records; dropped > 0) {
     warn(fmt::format("{} records were lost to a full ring; raise 'ring_records'", dropped));
   }
-  const auto accuracy = job.model->test_accuracy();
+  const auto accuracy = job.runtime.rank() == 0 ? job.model->test_accuracy() : std::nullopt;
   if (accuracy) say(fmt::format("test accuracy {:.4f}", *accuracy));
   folder.write_summary({{"test_accuracy", accuracy.value_or(NAN)}, {"us_per_step", us_per_step}});
   say(fmt::format("{:.1f} us a step; the run is in {}", us_per_step, folder.path().string()));
@@ -131,7 +135,7 @@ void summarise(Job& job, RunFolder& folder, double us_per_step) {
 void train(const sw::Config& config, const TrainRequest& request) {
   Job job(config);
   say("device: " + job.runtime.device_description());
-  RunFolder folder(job.runtime, folder_for(request), request.resume);
+  RunFolder folder(job.runtime, job.runtime.rank() == 0 ? folder_for(request) : "", request.resume);
   stop_on_signals();
   const int64_t done = restore(job, folder, request);
   try {

@@ -126,6 +126,7 @@ struct Commit {
       reporter.step->steps = step.steps + 1;
       reporter.step->updates = updates_after(step);
       reporter.step->skip = 0;
+      reporter.step->origin = step.rank;
       return {true, position};
     }
     reporter.step->halted = 1;

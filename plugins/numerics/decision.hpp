@@ -50,13 +50,14 @@ struct Evidence {
 
 struct Decision {
   struct Texts {
-    int32_t skipped_nonfinite, skipped_overflow, skipped_too_large, skipped_spike;
+    int32_t skipped_nonfinite, skipped_overflow, skipped_too_large, skipped_spike, stale;
   };
 
   Reporter reporter;
   const Statistics* statistics;
   const Watch* watches;
   int32_t watch_count;
+  int32_t generation;
   Check check;
   double* grad_norm;
   const double* max_norm;  // Each is null without its hook.
@@ -76,6 +77,7 @@ struct Decision {
     await_scan();
 
     const bool faulted = reporter.step->faulted != 0;
+    const bool is_stale = reporter.step->generation != generation;
     Evidence evidence = Evidence::none();
     for (int32_t i = team.rank(); i < watch_count; i += Team::kSize) {
       const Watch watch = i < Team::kSize ? first : watches[i];
@@ -86,6 +88,8 @@ struct Decision {
     if (team.rank() != 0) return;
     if (faulted) {
       reporter.step->halt = 1;
+    } else if (is_stale) {
+      reporter.report(message(SW_RECORD_FAULT, texts.stale));
     } else {
       decide(evidence, limits);
     }

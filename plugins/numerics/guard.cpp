@@ -60,12 +60,13 @@ void plan_decision(const HookContext& guard) {
   Scan scan = list_scan(guard, items, guard.bindings());
   scan.records = guard.statistics();
   scan.check = Check::of(guard);
-  guard.schedule(Stage::decide, plan_scan(guard, scan, only_floats));
+  guard.schedule(Stage::scan, plan_scan(guard, scan, only_floats));
   const Decision decision{
       guard.reporter(),
       guard.statistics(),
       guard.upload(watches),
       static_cast<int32_t>(watches.size()),
+      guard.generation(),
       scan.check,
       guard.need("grad_norm").data<double>(),
       setting(guard, "clip_grad_norm", "max_norm"),
@@ -75,7 +76,9 @@ void plan_decision(const HookContext& guard) {
       {guard.label("skipped: the gradient is not finite"),
        guard.label("skipped: the gradient overflowed at loss scale {2}"),
        guard.label("skipped: a gradient above {2} would overflow the optimizer's state"),
-       guard.label("skipped: the gradient norm {2} is a spike")}};
+       guard.label("skipped: the gradient norm {2} is a spike"),
+       guard.label(
+           "this graph was captured before the parameters changed size; capture it again")}};
   guard.schedule(Stage::decide, plan_job(guard, decision));
 }
 

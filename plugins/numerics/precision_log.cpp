@@ -30,7 +30,10 @@ std::string_view op_of(const sw_named& named) {
 PrecisionLog::PrecisionLog(const kit::HookContext& hook) : hook_(hook) {
   if (!hook.option("output_dir").present()) return;
   const std::filesystem::path folder = hook.option("output_dir").string();
-  path_ = folder / (hook.on_cuda() ? concat("worker_gpu.", hook.ordinal()) : "worker_cpu");
+  const bool is_alone = hook.ranks() == 1;
+  path_ = folder / (hook.on_cuda() ? concat("worker_gpu.", is_alone ? hook.ordinal() : hook.rank())
+                    : is_alone ? "worker_cpu"
+                                   : concat("worker_cpu.", hook.rank()));
   std::error_code ignored;
   std::filesystem::create_directories(folder, ignored);
   file_.open(path_, std::ios::app);

@@ -38,7 +38,7 @@ void add_neighbours_hook(Plugin& plugin) {
                "tree.nodes and tree.counts1, tree.counts2, ...",
                {kFanout, kReplacement,
                 Option::string("seeds", "batch.nodes", "The tensor of nodes to start from.")},
-               SW_CAPTURE_SAFE | SW_RUNS_AHEAD},
+               SW_CAPTURE_SAFE | SW_RUNS_AHEAD | SW_DRAWS_BY_RANK},
               declare, plan);
 }
 

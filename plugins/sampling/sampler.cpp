@@ -27,7 +27,13 @@ void declare(const HookContext& hook) {
   const sw_named* given = hook.find(output);
   // An output that the caller added is a value; one from another hook is a clash.
   if (given != nullptr && (given->roles & SW_ROLE_VALUE) != 0) return;
-  hook.provide(output, DType::i64, {rows_from(hook, "batch_size", "batch.")}, 0);
+  int64_t rows = rows_from(hook, "batch_size", "batch.");
+  if (hook.option("batch_size").present()) {
+    require(rows >= hook.ranks(), "a batch of ", rows, " is too small for ", hook.ranks(),
+            " ranks");
+    rows = share_of(rows, hook.rank(), hook.ranks());
+  }
+  hook.provide(output, DType::i64, {rows}, 0);
 }
 
 // The labels are read once, here, to list the rows of each class.
@@ -64,8 +70,16 @@ Task plan_draw(const HookContext& hook, const Tensor& output) {
                    concat("bound: ", rows_from(hook, "rows", "data.")));
 }
 
+// Every rank draws the whole batch, as one process would, and keeps its own slice.
 void plan(const HookContext& hook) {
-  hook.schedule(Stage::batch, plan_draw(hook, hook.output(hook.option("output").string())));
+  const Tensor output = hook.output(hook.option("output").string());
+  if (hook.ranks() == 1) return hook.schedule(Stage::batch, plan_draw(hook, output));
+  const auto rows = hook.from_each_rank(output.count());
+  const int64_t first = std::reduce(rows.begin(), rows.begin() + hook.rank());
+  const Tensor whole = hook.allocate(output.dtype(), {std::reduce(rows.begin(), rows.end())});
+  const Tensor own = whole.rows(first, first + output.count()).reshaped(output.shape());
+  hook.schedule(Stage::batch,
+                in_turn({plan_draw(hook, whole), hook.plan("copy", {{own}, {output}})}));
 }
 
 }  // namespace
@@ -76,7 +90,8 @@ void add_sampler(Plugin& plugin) {
        "Draws the row numbers of each batch.",
        {Option::choice("mode", "uniform", "uniform|shuffled|weighted|balanced",
                        "shuffled has each row once an epoch; the others draw with replacement."),
-        Option::integer("batch_size", Option::kOptional, "By default, the rows of batch.*.")
+        Option::integer("batch_size", Option::kOptional,
+                        "Over all ranks. By default, each has the rows of its batch.*.")
             .at_least(1),
         Option::integer("rows", Option::kOptional, "By default, the rows of data.*.").at_least(1),
         Option::string("weights", "row_weights",

@@ -1,6 +1,7 @@
 // The embedding interface: it checks each call, and hands it to a part of the session.
 #include "checkpoint/checkpoint.hpp"
 #include "checkpoint/safetensors.hpp"
+#include "pipeline/resize.hpp"
 #include "session.hpp"
 
 namespace stepwell {
@@ -28,10 +29,11 @@ void require_dense(const Tensor& tensor) {
   require(tensor.is_dense(), "cannot copy ", tensor, ", which has gaps between its elements");
 }
 
-Status deliver(Session& session) {
+Status deliver(Session& session, bool throws_fault = true) {
+  session.group.require_whole();
   const auto fault = session.reports.fault();  // First, so that all records before it have arrived.
   session.reports.drain();
-  if (fault) throw Error(Error::Kind::fault, fault->message);
+  if (fault && throws_fault) throw Error(Error::Kind::fault, fault->message);
   return session.reports.status;
 }
 
@@ -45,11 +47,13 @@ Status deliver_settled(Session& session) {
 
 void Op::enqueue(Stream stream) const {
   require(context_ != nullptr, "this op was not planned");
-  context_->enqueue(context_->tasks[0], stream);
+  context_->enqueue(stream);
 }
 
 void Graph::launch(Stream stream) const {
   require(executable_ != nullptr, "this graph was not captured");
+  require(generation_ == session_->state.generation(),
+          "this graph was captured before the parameters changed size; capture it again");
   const DeviceScope scope(*session_->backend, "stepwell: launch");
   executable_->launch(stream);
 }
@@ -149,7 +153,7 @@ void Runtime::prepare() {
 bool Runtime::has_tensor(const std::string& name) const {
   return session_->tensors.find(name) != nullptr;
 }
-Tensor Runtime::tensor(const std::string& name) const { return session_->tensors.get(name).tensor; }
+Tensor Runtime::tensor(const std::string& name) const { return session_->tensors.get(name).held(); }
 
 void Runtime::begin_step(Stream stream) {
   const DeviceScope scope(*session_->backend, "stepwell: begin_step");
@@ -171,10 +175,17 @@ void Runtime::probe(const std::string& op, const std::string& name, const Tensor
   session_->pipeline.probe(session_->tensors.probe(op, name, tensor), stream);
 }
 
+void Runtime::gradient_ready(const std::string& parameter, Stream stream) {
+  const DeviceScope scope(*session_->backend, "stepwell: gradient_ready");
+  session_->expect(Phase::prepared, "gradient_ready");
+  session_->pipeline.gradient_ready(session_->parameters.gradient(parameter), stream);
+}
+
 Graph Runtime::capture(std::function<void(Stream)> body) {
   const DeviceScope scope(*session_->backend, "stepwell: capture");
   Graph graph;
   graph.session_ = session_;
+  graph.generation_ = session_->state.generation();
   graph.executable_ = session_->backend->capture(std::move(body));
   return graph;
 }
@@ -199,7 +210,29 @@ void Runtime::set_gradient(const std::string& parameter, const std::optional<Ten
   session_->parameters.set_gradient(parameter, gradient, stream);
 }
 
-Status Runtime::poll() { return deliver(*session_); }
+void Runtime::resize(const std::vector<Resize>& changes) {
+  const DeviceScope scope(*session_->backend, "stepwell: resize");
+  session_->expect(Phase::prepared, "resize");
+  synchronize();
+  resize_parameters(*session_, changes);
+}
+
+int Runtime::rank() const { return session_->group.rank; }
+int Runtime::ranks() const { return session_->group.ranks; }
+std::string Runtime::from_first_rank(std::string text) {
+  return session_->group.from_first(std::move(text));
+}
+
+bool Runtime::agree(bool wants_to_stop) {
+  std::array<bool, 2> flags = {wants_to_stop, fault().has_value()};
+  session_->group.merge_bits(flags.data(), sizeof flags);
+  if (!flags[1]) return flags[0];
+  synchronize();
+  fail("another rank has halted");
+}
+
+// A rank that stopped launching on its own would leave the others waiting in their collectives.
+Status Runtime::poll() { return deliver(*session_, ranks() == 1); }
 
 Status Runtime::synchronize() {
   const DeviceScope scope(*session_->backend, "stepwell: synchronize");

@@ -5,10 +5,10 @@
 namespace stepwell::detail {
 namespace {
 
-std::unique_ptr<Backend> open_device(const OptionValues& settings) {
+std::unique_ptr<Backend> open_device(const OptionValues& settings, int local_rank) {
   const std::string request = settings["device"].string();
   try {
-    return make_backend(request);
+    return make_backend(request, local_rank);
   } catch (const Error& error) {
     throw Error(error.kind(), concat(settings.entry("device").place, ": cannot use the device '",
                                      request, "': ", error.what()));
@@ -21,10 +21,11 @@ Session::Session(const Document& config)
     : document(config),
       settings(document.settings()),
       threads(static_cast<int>(settings["threads"].integer())),
-      backend(open_device(settings)),
       factory(host_table(), settings["plugins"].strings(), settings["prefer"].strings()),
+      group(document, factory),
+      backend(open_device(settings, group.local_rank)),
       constructing_(std::in_place, *backend, "stepwell: start"),
-      state(*backend),
+      state(*backend, group.ranks > 1 ? group.rank : -1),
       tensors(*backend, state, settings["history_steps"].integer()),
       parameters(tensors, settings["frozen"].strings()),
       reports(*backend, tensors, settings["ring_records"].integer()),
@@ -49,7 +50,7 @@ Owned Session::hold(const Tensor& tensor, const std::string& name, bool may_be_s
 }
 
 void Session::expect(Phase expected, const char* function) const {
-  require(phase != Phase::failed, function, ": prepare() failed; make a new runtime");
+  require(phase != Phase::failed, function, ": prepare() or resize() failed; make a new runtime");
   require(phase == expected, function, " must come ",
           expected == Phase::adding ? "before" : "after", " prepare()");
 }
@@ -64,6 +65,7 @@ void Session::require_undamaged(const char* action) const {
 
 void Session::settle() {
   backend->synchronize();
+  group.require_whole();
   reports.drain();
 }
 

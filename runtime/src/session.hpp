@@ -1,6 +1,7 @@
 #pragma once
 
 #include "config/document.hpp"
+#include "pipeline/group.hpp"
 #include "pipeline/parameters.hpp"
 #include "pipeline/pipeline.hpp"
 #include "registry/factory.hpp"
@@ -27,8 +28,9 @@ class Session {
   const Document document;
   const OptionValues settings;
   const int threads;
-  const std::shared_ptr<Backend> backend;
   const Factory factory;
+  const Group group;
+  const std::shared_ptr<Backend> backend;
 
  private:
   std::optional<DeviceScope> constructing_;

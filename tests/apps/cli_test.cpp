@@ -15,15 +15,6 @@ void expect_same_run(const Workspace& space, const std::string& first, const std
   }
 }
 
-// Waits until the run has printed something, or has ended.
-void await_output(const Workspace& space, pid_t process, const std::string& text) {
-  siginfo_t ended{};
-  while (space.read("output").find(text) == std::string::npos && ended.si_pid == 0) {
-    waitid(P_PID, process, &ended, WEXITED | WNOHANG | WNOWAIT);
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-}
-
 TEST_P(Train, LearnsAndWritesItsFolderWithTheSameBitsEagerOrReplayed) {
   const Workspace space(GetParam());
   ASSERT_THAT(space.train("replayed"), Exits(0, "step 200/200"));
@@ -50,7 +41,7 @@ TEST_P(Train, AKilledRunResumesToTheSameBitsAndRows) {
   std::mt19937 random(1);
   for (const int signal : {SIGKILL, SIGKILL, SIGTERM, SIGKILL, SIGINT, SIGKILL}) {
     const pid_t process = space.start(Workspace::training("killed", longer));
-    await_output(space, process, " step");
+    space.await_output(process, " step");
     std::this_thread::sleep_for(std::chrono::microseconds(random() % 30'000));
     kill(process, signal);
     const Outcome outcome = space.wait(process);

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "support/files.hpp"
 #include "support/harness.hpp"
@@ -41,7 +42,8 @@ train: {steps: 200, batch_size: 32, checkpoint_every: 50}
   }
 
   pid_t start(Arguments arguments) const {
-    arguments.insert(arguments.begin(), build_folder() / "bin/stepwell");
+    arguments.insert(arguments.begin(), build_folder() / "bin" / program);
+    arguments.insert(arguments.begin(), launcher.begin(), launcher.end());
     std::vector<char*> pointers;
     for (std::string& argument : arguments) pointers.push_back(argument.data());
     pointers.push_back(nullptr);
@@ -53,7 +55,7 @@ train: {steps: 200, batch_size: 32, checkpoint_every: 50}
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
     pid_t process = 0;
     const int error =
-        posix_spawn(&process, pointers[0], &actions, nullptr, pointers.data(), environ);
+        posix_spawnp(&process, pointers[0], &actions, nullptr, pointers.data(), environ);
     posix_spawn_file_actions_destroy(&actions);
     sw::require(error == 0, "cannot start ", arguments[0]);
     return process;
@@ -80,6 +82,18 @@ train: {steps: 200, batch_size: 32, checkpoint_every: 50}
   nlohmann::json summary(const std::string& output) const {
     return nlohmann::json::parse(read(output + "/summary.json"));
   }
+
+  // Waits until the run has printed something, or has ended.
+  void await_output(pid_t process, const std::string& text) const {
+    siginfo_t ended{};
+    while (read("output").find(text) == std::string::npos && ended.si_pid == 0) {
+      waitid(P_PID, process, &ended, WEXITED | WNOHANG | WNOWAIT);
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+
+  Arguments launcher;
+  std::string program = "stepwell";
 
  private:
   // Three classes, labelled 10, 20 and 30, each of which raises one of six features.

@@ -39,6 +39,22 @@ struct Replayer {
   size_t nodes = 0;
 };
 
+TEST_P(CallersCapture, AGraphFromBeforeAResizeHalts) {
+  Rig run = rig("hooks: [check_numerics, adam, ema]");
+  run.add("w", DType::f32, Values(100'000, 1));
+  run.prepare();
+  Replayer stale;
+  stale.capture(run);
+  run.resize({{"w", run.make(DType::f32, {2}, {5, 6}), run.make(DType::f32, {2}, {1, 1}),
+               run.make(DType::i32, {2}, {0, 1})}});
+  stale.launch();
+  EXPECT_THAT(fault_of([&] { run.synchronize(); }),
+              HasSubstr("before the parameters changed size"));
+  EXPECT_EQ(run.read("w"), (Values{5, 6}));
+  run.clear_halt();
+  EXPECT_EQ(run.step().updates, 1);
+}
+
 TEST_P(CallersCapture, EachReplayHasFreshSamplesAndAMovingRate) {
   constexpr int kSteps = 10;
   for (const std::string mode : {"uniform", "weighted"}) {

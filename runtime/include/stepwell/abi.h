@@ -110,7 +110,8 @@ typedef struct sw_parameter {
 
 enum { SW_PLAIN, SW_PER_ELEMENT, SW_PER_BLOCK, SW_PER_PARAMETER };
 
-/* A tensor for the runtime to allocate and name. */
+/* A tensor for the runtime to allocate and name. Per-element and per-block state is indexed as the
+ * whole parameter is, but has memory only from its first slice to its last. */
 typedef struct sw_declaration {
   size_t size;
   const char* name;
@@ -160,6 +161,9 @@ typedef struct sw_step {
   int32_t faulted; /* It is on record. */
   int32_t halt;    /* No weight changes from here on. */
   int32_t halted;  /* Its step has ended: no state changes from here on. */
+  int32_t rank;    /* This process's, or -1 if it is alone. */
+  int32_t origin;  /* The rank that records blame: `rank` until the ranks have compared, or -1. */
+  int32_t generation; /* Counts changes of the parameters' sizes. */
   int32_t staged_words;
   uint64_t* staged;    /* The memory of all staged tensors, */
   uint64_t* committed; /* and its copy from the end of the last good step. */
@@ -183,6 +187,7 @@ typedef struct sw_record {
   int64_t step;
   int64_t arguments[2];
   double value;
+  int64_t origin; /* From sw_step. */
   sw_statistics statistics;
 } sw_record;
 
@@ -251,7 +256,7 @@ typedef struct sw_task {
   void (*destroy)(void* self); /* May be NULL. */
 } sw_task;
 
-/* What a hook can hear of. Either function may be NULL. */
+/* What a hook can hear of. Each function may be NULL. */
 typedef struct sw_listener {
   size_t size;
   void* self;
@@ -260,8 +265,29 @@ typedef struct sw_listener {
                      sw_stream stream);
   /* The host has drained a record. */
   sw_status (*record)(void* self, const sw_record* record);
-  void (*destroy)(void* self); /* May be NULL. */
+  /* The caller's last backward pass of a step has finished this gradient, in stream order. */
+  sw_status (*ready)(void* self, const sw_named* gradient, sw_stream stream);
+  void (*destroy)(void* self);
 } sw_listener;
+
+/* An embedder's own: a pointer to an MPI_Comm, and an ncclComm_t. Either may be NULL. */
+typedef struct sw_communicators {
+  size_t size;
+  const void* mpi;
+  void* nccl;
+} sw_communicators;
+
+/* The processes that train one model. A process alone is rank 0 of 1, and has no functions. */
+typedef struct sw_group {
+  size_t size;
+  int32_t rank, ranks;
+  int32_t local_rank; /* On this machine, to pick a GPU by; or -1. */
+  void* self;
+  /* Every rank calls it and waits. Each gets the bitwise OR of all ranks' host bytes. */
+  sw_status (*merge)(void* self, void* bytes, size_t count);
+  sw_status (*check)(void* self); /* Fails once a rank has been lost. It never waits. */
+  void (*destroy)(void* self);    /* After the runtime's graphs, tasks and memory. */
+} sw_group;
 
 typedef struct sw_operands {
   size_t size;
@@ -281,6 +307,8 @@ typedef struct sw_context {
   int32_t is_hook; /* Then a fault that it reports halts the step at once. */
   sw_step* step;
   sw_ring ring;
+  const sw_group* group;
+  int32_t generation; /* A task is stale once sw_step.generation differs from this. */
   /* By tensor id, in device memory. Set for hooks, once all have declared. */
   const sw_binding* bindings;
   sw_statistics* statistics;
@@ -289,6 +317,7 @@ typedef struct sw_context {
 enum {
   SW_STAGE_BATCH, /* In begin_step; the others are in end_step. */
   SW_STAGE_GRADIENTS,
+  SW_STAGE_SCAN, /* Finds the statistics of gradients and values. */
   SW_STAGE_DECIDE,
   SW_STAGE_UPDATE,
   SW_STAGE_AFTER,
@@ -300,7 +329,8 @@ enum {
   SW_CAPTURE_SAFE = 1 << 0,
   SW_ALWAYS_ON = 1 << 1,    /* A hook that runs first in its stages, listed or not. */
   SW_READS_TABLES = 1 << 2, /* An op whose first input may be spread over several memories. */
-  SW_RUNS_AHEAD = 1 << 3    /* A batch hook that writes only what sw_host.output gave it. */
+  SW_RUNS_AHEAD = 1 << 3,   /* A batch hook that writes only what sw_host.output gave it. */
+  SW_DRAWS_BY_RANK = 1 << 4 /* A hook whose random numbers differ from rank to rank. */
 };
 
 typedef struct sw_schema {
@@ -321,12 +351,16 @@ typedef struct sw_op {
   sw_status (*plan)(void* self, sw_context* context, const sw_operands* operands, sw_task* task);
 } sw_op;
 
+/* `plan` runs again, and its old tasks are dropped, whenever parameters change size. */
 typedef struct sw_hook {
   size_t size;
   const sw_schema* schema;
   void* self;
   sw_status (*declare)(void* self, sw_context* context); /* Provides and claims. May be NULL. */
   sw_status (*plan)(void* self, sw_context* context);    /* Schedules tasks. May be NULL. */
+  /* Joins the other ranks, before the device is opened. Usually NULL. Such a hook runs straight
+   * after those that are always on. */
+  sw_status (*join)(const sw_communicators* given, sw_group* group);
 } sw_hook;
 
 /* ---- The host ---- */
@@ -371,7 +405,7 @@ typedef struct sw_host {
                        void* self);
   /* Work put on `later` from now on waits for what is on `earlier` now. */
   sw_status (*order)(sw_context*, sw_stream earlier, sw_stream later);
-  /* Publishes a record from CPU code; the runtime fills in its seal and step. */
+  /* Publishes a record from CPU code; the runtime fills in its seal, step and origin. */
   void (*report)(sw_context*, const sw_record*);
 
   /* At any time. */

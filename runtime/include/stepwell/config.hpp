@@ -43,6 +43,10 @@ class SW_API Config {
   void set_default(const std::string& hook_pattern, const std::string& option,
                    const std::string& yaml);
 
+  // For data_parallel, instead of all the ranks that MPI started: a pointer to an MPI_Comm, and
+  // optionally an ncclComm_t of the same ranks. They must stay valid until prepare() returns.
+  void set_communicator(const void* mpi_comm, void* nccl_comm = nullptr);
+
   // Validates a top-level section that belongs to the caller. A runtime ignores the sections
   // that were read this way, and `data`, `model` and `train`; it refuses any other unknown key.
   Section section(const std::string& name, std::span<const Option> schema);

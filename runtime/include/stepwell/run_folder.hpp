@@ -5,7 +5,8 @@
 namespace stepwell {
 
 // The files of one run, as `stepwell report` and `stepwell compare` read them. One process at a
-// time can have the folder. docs/run-folder.md has the formats.
+// time can have the folder. With several ranks, each makes the same calls, and rank 0's path
+// counts. docs/run-folder.md has the formats.
 class SW_API RunFolder {
  public:
   using Path = std::filesystem::path;

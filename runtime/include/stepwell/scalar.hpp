@@ -55,6 +55,11 @@ SW_INLINE constexpr T ceil_div(T a, std::type_identity_t<T> b) {
   return (a + b - 1) / b;
 }
 
+// A rank's rows of a batch. The first ranks take what does not divide evenly.
+constexpr int64_t share_of(int64_t rows, int rank, int ranks) {
+  return rows / ranks + (rank < rows % ranks ? 1 : 0);
+}
+
 // The host halves of these conversions are branch-free, so that loops over them vectorise.
 struct BFloat16 {
   uint16_t bits;

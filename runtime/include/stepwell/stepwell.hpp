@@ -53,6 +53,13 @@ struct UnmatchedNames {
   std::vector<std::string> only_in_file, only_in_model;
 };
 
+// A parameter's next weight and gradient. `sources` has an i64 or i32 on the device for each new
+// row: the old row whose optimizer state it takes over, or -1 to start from zeros.
+struct Resize {
+  std::string parameter;
+  Tensor weight, gradient, sources;
+};
+
 // A planned kernel. It must outlive any graph that captured it.
 class SW_API Op {
  public:
@@ -73,6 +80,7 @@ class SW_API Graph {
   friend class Runtime;
   std::shared_ptr<detail::Session> session_;
   std::shared_ptr<detail::Executable> executable_;
+  int32_t generation_ = 0;
 };
 
 // One training run on one device. Use it from one thread at a time.
@@ -123,6 +131,9 @@ class SW_API Runtime {
   // ends in ".grad" carries the loss scale. Only the first call for a name and size allocates.
   void probe(const std::string& op, const std::string& name, const Tensor& tensor,
              Stream stream = nullptr);
+  // In a step's last backward pass: this gradient is final, so its exchange with other ranks can
+  // begin. Leave it alone until end_step.
+  void gradient_ready(const std::string& parameter, Stream stream = nullptr);
   Graph capture(std::function<void(Stream)> body);
 
   // Between steps or replays, in stream order, and not during a capture.
@@ -132,6 +143,20 @@ class SW_API Runtime {
   // Moves a gradient. With std::nullopt the parameter has none, and is left alone, until it is set.
   void set_gradient(const std::string& parameter, const std::optional<Tensor>& gradient,
                     Stream stream = nullptr);
+
+  // Gives parameters other rows, and waits for the device. Graphs from before must be captured
+  // again.
+  void resize(const std::vector<Resize>& changes);
+
+  // With data_parallel, every rank makes the same calls of prepare, end_step, resize, save and
+  // these.
+  int rank() const;
+  int ranks() const;
+  // Call it after the same steps on every rank. It waits for their hosts, and not for the device.
+  // It throws on all if any has halted, which poll() then does not; else it says if any wants to
+  // stop.
+  bool agree(bool wants_to_stop = false);
+  std::string from_first_rank(std::string text);
 
   // Results. Both deliver the records that have arrived, then throw if the run has halted.
   Status poll();                      // Never waits.

@@ -57,6 +57,33 @@ Json describe_run(const Session& session) {
   return run;
 }
 
+struct Saved {
+  const Named* named;
+  Tensor tensor;
+  bool is_sharded;
+};
+
+std::vector<Saved> saved_tensors(const Session& session) {
+  // The same on every rank, as it covers only what prepare() declared.
+  std::vector<char> sharded;
+  for (const Named& named : session.tensors.all()) {
+    if (session.tensors.is_published(named)) sharded.push_back(named.part ? 1 : 0);
+  }
+  session.group.merge_bits(sharded.data(), sharded.size());
+  std::vector<Saved> tensors;
+  for (const Named& named : session.tensors.all()) {
+    if (!named.has(SW_ROLE_SAVED)) continue;
+    sw_tensor view = named.tensor.abi();
+    if (named.has(SW_ROLE_STAGED)) view.data = session.state.last_good(view.data);
+    tensors.push_back(
+        {&named, Tensor(view), session.tensors.is_published(named) && sharded[named.abi.id] != 0});
+  }
+  // The widest first, so that each is aligned for readers that map the file.
+  std::ranges::stable_sort(tensors, {},
+                           [](const Saved& saved) { return -width_of(saved.tensor.dtype()); });
+  return tensors;
+}
+
 void verify(const File& file, const SafetensorsHeader& header, const Transfer& transfer) {
   const std::string name = file.path().string();
   const Metadata& metadata = header.metadata;
@@ -183,40 +210,53 @@ void save_checkpoint(Session& session, const std::filesystem::path& path,
 
   Json run = describe_run(session);
   run["weights"] = Json::object();
-  std::vector<std::pair<std::string, Tensor>> tensors;
-  for (const Named& named : session.tensors.all()) {
-    if (!named.has(SW_ROLE_SAVED)) continue;
-    if (named.has(SW_ROLE_WEIGHT)) run["weights"][named.name] = true;
-    sw_tensor view = named.tensor.abi();
-    if (named.has(SW_ROLE_STAGED)) view.data = session.state.last_good(view.data);
-    tensors.emplace_back(named.name, Tensor(view));
+  const auto tensors = saved_tensors(session);
+  for (const Saved& saved : tensors) {
+    if (saved.named->has(SW_ROLE_WEIGHT)) run["weights"][saved.named->name] = true;
   }
-  // The widest first, so that each is aligned for readers that map the file.
-  std::ranges::stable_sort(tensors, {},
-                           [](const auto& entry) { return -width_of(entry.second.dtype()); });
 
   SafetensorsHeader header;
   header.metadata = metadata;
   header.metadata[kVersionKey] = kVersion;
   header.metadata[kChecksumKey] = kBlankChecksum;
   header.metadata[kRunKey] = run.dump(-1, ' ', false, Json::error_handler_t::replace);
-  for (const auto& [name, tensor] : tensors) header.add(name, tensor);
+  for (const Saved& saved : tensors) header.add(saved.named->name, saved.tensor);
   header.encode();
 
-  File file = File::replace(path);
+  const Group& group = session.group;
   const Transfer transfer(*session.backend);
+  // Rank 0 writes. If it cannot, it still takes the other ranks' pieces, and then they all fail.
+  std::exception_ptr failure;
+  const auto attempt = [&](const auto& write) {
+    try {
+      if (group.rank == 0 && !failure) write();
+    } catch (const Error&) {
+      failure = std::current_exception();
+    }
+  };
+  std::unique_ptr<File> file;
+  attempt([&] { file.reset(new File(File::replace(path))); });
   Checksum checksum;
   checksum.add(header.bytes);
   for (size_t i = 0; i < tensors.size(); ++i) {
-    transfer.download(tensors[i].second, [&](uint64_t offset, std::span<char> piece) {
-      checksum.add(piece);
-      file.write(header.bytes.size() + header.tensors[i].begin + offset, piece);
-    });
+    const auto& [named, tensor, is_sharded] = tensors[i];
+    if (!is_sharded && (group.rank != 0 || failure)) continue;
+    transfer.download(tensor, named->part ? named->held() : tensor, is_sharded ? &group : nullptr,
+                      [&](uint64_t offset, std::span<char> piece) {
+                        attempt([&] {
+                          checksum.add(piece);
+                          file->write(header.bytes.size() + header.tensors[i].begin + offset,
+                                      piece);
+                        });
+                      });
   }
-  header.metadata[kChecksumKey] = checksum.text();
-  header.encode();
-  file.write(0, header.bytes);
-  file.commit();
+  group.on_first([&] {
+    if (failure) std::rethrow_exception(failure);
+    header.metadata[kChecksumKey] = checksum.text();
+    header.encode();
+    file->write(0, header.bytes);
+    file->commit();
+  });
 }
 
 Metadata load_checkpoint(Session& session, const std::filesystem::path& path) {
@@ -228,9 +268,10 @@ Metadata load_checkpoint(Session& session, const std::filesystem::path& path) {
   const Restoration restoration(session, header, path.string());
 
   for (const auto& load : restoration.loads) {
-    transfer.upload(load.first->tensor, [&](uint64_t offset, std::span<char> piece) {
-      file.read(header.bytes.size() + load.second->begin + offset, piece);
-    });
+    transfer.upload(load.first->tensor, load.first->held(),
+                    [&](uint64_t offset, std::span<char> piece) {
+                      file.read(header.bytes.size() + load.second->begin + offset, piece);
+                    });
   }
   for (const Named* named : restoration.resets) session.tensors.reset(*named);
   session.tensors.clear_statistics();

@@ -20,6 +20,16 @@ void for_each_element(const Tensor& tensor, const Move& move) {
   }
 }
 
+// Calls copy(device, host, bytes) for what `held` has of the bytes at `offset` in the tensor.
+template <class Copy>
+void for_overlap(const Tensor& tensor, const Tensor& held, uint64_t offset, std::span<char> bytes,
+                 const Copy& copy) {
+  char* const wanted = tensor.data<char>() + offset;
+  char* const begin = std::max(wanted, held.data<char>());
+  char* const end = std::min(wanted + bytes.size(), held.data<char>() + held.bytes());
+  if (begin < end) copy(begin, &bytes[begin - wanted], end - begin);
+}
+
 }  // namespace
 
 void Transfer::in_pieces(uint64_t bytes, const Piece& each) const {
@@ -28,27 +38,40 @@ void Transfer::in_pieces(uint64_t bytes, const Piece& each) const {
   }
 }
 
-void Transfer::download(const Tensor& tensor, const Piece& consume) const {
+void Transfer::download(const Tensor& tensor, const Tensor& held, const Group* others,
+                        const Piece& consume) const {
+  const auto read = [&](uint64_t offset, std::span<char> bytes) {
+    if (others != nullptr) std::ranges::fill(bytes, 0);
+    for_overlap(tensor, held, offset, bytes, [&](char* device, char* host, size_t size) {
+      backend_.copy_now(host, device, size);
+    });
+    if (others != nullptr) others->merge_bits(bytes.data(), bytes.size());
+  };
   if (tensor.is_contiguous()) {
     return in_pieces(tensor.bytes(), [&](uint64_t offset, std::span<char> piece) {
-      backend_.copy_now(piece.data(), tensor.data<char>() + offset, piece.size());
+      read(offset, piece);
       consume(offset, piece);
     });
   }
   std::vector<char> stored(tensor.bytes());
   std::vector<char> logical(tensor.bytes());
-  backend_.copy_now(stored.data(), tensor.data(), stored.size());
+  read(0, stored);
   for_each_element(tensor, [&](int64_t to, int64_t from) {
     std::copy_n(&stored[from], width_of(tensor.dtype()), &logical[to]);
   });
   consume(0, logical);
 }
 
-void Transfer::upload(const Tensor& tensor, const Piece& produce) const {
+void Transfer::upload(const Tensor& tensor, const Tensor& held, const Piece& produce) const {
+  const auto write = [&](uint64_t offset, std::span<char> bytes) {
+    for_overlap(tensor, held, offset, bytes, [&](char* device, char* host, size_t size) {
+      backend_.copy_now(device, host, size);
+    });
+  };
   if (tensor.is_contiguous()) {
     return in_pieces(tensor.bytes(), [&](uint64_t offset, std::span<char> piece) {
       produce(offset, piece);
-      backend_.copy_now(tensor.data<char>() + offset, piece.data(), piece.size());
+      write(offset, piece);
     });
   }
   std::vector<char> stored(tensor.bytes());
@@ -57,7 +80,7 @@ void Transfer::upload(const Tensor& tensor, const Piece& produce) const {
   for_each_element(tensor, [&](int64_t from, int64_t to) {
     std::copy_n(&logical[from], width_of(tensor.dtype()), &stored[to]);
   });
-  backend_.copy_now(tensor.data(), stored.data(), stored.size());
+  write(0, stored);
 }
 
 }  // namespace stepwell::detail

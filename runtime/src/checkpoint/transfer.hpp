@@ -1,6 +1,7 @@
 #pragma once
 
 #include "device/backend.hpp"
+#include "pipeline/group.hpp"
 
 namespace stepwell::detail {
 
@@ -15,8 +16,11 @@ class Transfer {
   explicit Transfer(Backend& backend)
       : backend_(backend), buffer_(backend.allocate_mapped(kPieceBytes)) {}
 
-  void download(const Tensor& tensor, const Piece& consume) const;
-  void upload(const Tensor& tensor, const Piece& produce) const;
+  // `held` is the tensor, or the flat part of it that has memory. With `others`, all ranks call
+  // this, and the rest comes from them.
+  void download(const Tensor& tensor, const Tensor& held, const Group* others,
+                const Piece& consume) const;
+  void upload(const Tensor& tensor, const Tensor& held, const Piece& produce) const;
   // The pieces of `bytes` bytes, in one buffer.
   void in_pieces(uint64_t bytes, const Piece& each) const;
 

@@ -34,13 +34,15 @@ UnmatchedNames load_weights(Session& session, const std::filesystem::path& path)
   for (const auto& load : loads) {
     const DType from = *load.second->dtype;
     const DType to = load.first->tensor.dtype();
-    transfer.upload(load.first->tensor, [&](uint64_t offset, std::span<char> piece) {
-      const int64_t count = std::ssize(piece) / width_of(to);
-      raw.resize(count * width_of(from));
-      file.read(header.bytes.size() + load.second->begin + offset / width_of(to) * width_of(from),
-                raw);
-      convert_array(raw.data(), from, piece.data(), to, count);
-    });
+    transfer.upload(
+        load.first->tensor, load.first->held(), [&](uint64_t offset, std::span<char> piece) {
+          const int64_t count = std::ssize(piece) / width_of(to);
+          raw.resize(count * width_of(from));
+          file.read(
+              header.bytes.size() + load.second->begin + offset / width_of(to) * width_of(from),
+              raw);
+          convert_array(raw.data(), from, piece.data(), to, count);
+        });
   }
   for (const Named& named : session.tensors.all()) {
     if (named.has(SW_ROLE_MASTER) && loads.contains(named.weight)) session.tensors.reset(named);

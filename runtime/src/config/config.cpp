@@ -159,6 +159,10 @@ void Config::set_default(const std::string& hook_pattern, const std::string& opt
   document_->hook_defaults.push_back({hook_pattern, option, yaml});
 }
 
+void Config::set_communicator(const void* mpi_comm, void* nccl_comm) {
+  document_->communicators = {sizeof(sw_communicators), mpi_comm, nccl_comm};
+}
+
 Section Config::section(const std::string& name, std::span<const Option> schema) {
   const Node* given = document_->root.find(name);
   // A misspelt section is a better thing to report than the keys that are then missing.

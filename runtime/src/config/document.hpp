@@ -14,6 +14,7 @@ class Document {
   Node root;
   Node sections;  // The caller's, as they were resolved.
   std::vector<HookDefault> hook_defaults;
+  sw_communicators communicators = {sizeof(sw_communicators), nullptr, nullptr};
 
   // The top-level keys other than `hooks` and the caller's sections.
   OptionValues settings() const;

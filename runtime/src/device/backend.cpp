@@ -4,12 +4,12 @@
 
 namespace stepwell::detail {
 
-std::unique_ptr<Backend> make_backend(const std::string& request) {
+std::unique_ptr<Backend> make_backend(const std::string& request, int local_rank) {
   if (request == "cpu") return make_cpu_backend();
-  if (request == "cuda") return make_cuda_backend(std::nullopt);
+  if (request == "cuda") return make_cuda_backend(std::nullopt, local_rank);
   if (request == "auto") {
     try {
-      return make_cuda_backend(std::nullopt);
+      return make_cuda_backend(std::nullopt, local_rank);
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::input) throw;
       auto backend = make_cpu_backend();

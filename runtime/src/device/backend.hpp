@@ -88,11 +88,11 @@ class DeviceScope {
   int previous_;
 };
 
-// `request` is auto, cpu, cuda or cuda:N.
-std::unique_ptr<Backend> make_backend(const std::string& request);
+// `request` is auto, cpu, cuda or cuda:N. Ranks on one machine take its GPUs in turn.
+std::unique_ptr<Backend> make_backend(const std::string& request, int local_rank);
 
 std::unique_ptr<Backend> make_cpu_backend();
-// Refuses, saying why, if there is no such GPU. Without an ordinal it takes the current one.
-std::unique_ptr<Backend> make_cuda_backend(std::optional<int> ordinal);
+// Refuses, saying why, if there is no such GPU. With no ordinal or rank it takes the current one.
+std::unique_ptr<Backend> make_cuda_backend(std::optional<int> ordinal, int local_rank = -1);
 
 }  // namespace stepwell::detail

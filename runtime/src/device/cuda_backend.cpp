@@ -198,12 +198,13 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cuda_backend(std::optional<int> ordinal) {
+std::unique_ptr<Backend> make_cuda_backend(std::optional<int> ordinal, int local_rank) {
   int count = 0;
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
     cudaGetLastError();
     refuse("CUDA found no usable GPU (", cudaGetErrorString(status), ")");
   }
+  if (!ordinal && local_rank >= 0) ordinal = local_rank % count;
   if (!ordinal) check(cudaGetDevice(&ordinal.emplace()), "query the current device");
   require(*ordinal >= 0 && *ordinal < count, "this machine has only cuda:0 to cuda:", count - 1);
   return std::make_unique<CudaBackend>(*ordinal);

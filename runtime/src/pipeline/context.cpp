@@ -16,6 +16,8 @@ Context::Context(Session& session, const sw_schema& schema, std::string name, Op
                  0,
                  session.state.on_device(),
                  session.reports.ring(),
+                 &session.group,
+                 session.state.generation(),
                  nullptr,
                  nullptr},
       session(session),
@@ -26,7 +28,7 @@ Context::Context(Session& session, const sw_schema& schema, std::string name, Op
   this->name = own_name.c_str();
 }
 
-Context::~Context() {
+Plan::~Plan() {
   for (const sw_listener& listener : listeners) {
     if (listener.destroy != nullptr) listener.destroy(listener.self);
   }
@@ -54,7 +56,8 @@ std::shared_ptr<Context> Context::plan_op(Session& session, const std::string& o
   auto context =
       std::make_shared<Context>(session, *definition.schema, op,
                                 OptionValues(options_of(*definition.schema), given, "its options"));
-  context->resources = std::move(tables);
+  context->planned->resources = std::move(tables);
+  context->draws_by_rank = parent == nullptr || parent->draws_by_rank;
   if (parent != nullptr) {
     context->sequence = parent->sequence;
     context->runs_ahead = parent->runs_ahead;
@@ -64,14 +67,14 @@ std::shared_ptr<Context> Context::plan_op(Session& session, const std::string& o
     operands.with_abi([&](const sw_operands& abi) {
       sw_task task{};
       throw_status(definition.plan(definition.self, context.get(), &abi, &task));
-      context->tasks.push_back(task);
+      context->planned->tasks.push_back(task);
     });
   });
   return context;
 }
 
 void* Context::allocate(size_t bytes, const void* initial) {
-  void* data = resources.emplace_back(session.backend->allocate(bytes)).get();
+  void* data = planned->resources.emplace_back(session.backend->allocate(bytes)).get();
   if (initial != nullptr) session.backend->copy_now(data, initial, bytes);
   return data;
 }
@@ -82,7 +85,9 @@ const Named& Context::output(const Named& named) const {
 
 sw_random Context::random() {
   const auto key = [&](const std::string& text) {
-    return XXH3_64bits_withSeed(text.data(), text.size(), session.seed());
+    const std::string own =
+        draws_by_rank && group->rank > 0 ? concat("rank ", group->rank, " ", text) : text;
+    return XXH3_64bits_withSeed(own.data(), own.size(), session.seed());
   };
   if (!sequence.empty()) {
     const Named& counter = output(session.tensors.random_counter(sequence));
@@ -94,7 +99,7 @@ sw_random Context::random() {
 
 const Context* Context::first_unsafe_to_capture() const {
   if ((schema.traits & SW_CAPTURE_SAFE) == 0) return this;
-  for (const auto& child : children) {
+  for (const auto& child : planned->children) {
     if (const Context* unsafe = child->first_unsafe_to_capture()) return unsafe;
   }
   return nullptr;
@@ -107,7 +112,10 @@ void Context::enqueue(const sw_task& task, Stream stream) const {
       require(!session.backend->is_capturing(stream), "'", unsafe->schema.name,
               "' is not capture-safe; run it eagerly, outside the graph");
     }
-    throw_status(task.enqueue(task.self, stream));
+    is_enqueueing = true;
+    const sw_status status = task.enqueue(task.self, stream);
+    is_enqueueing = false;
+    throw_status(status);
   });
 }
 

@@ -18,6 +18,10 @@ void expect_phase(sw_context* context, Context::Phase phase, const char* functio
        phase == Context::Phase::declaring ? "declares" : "plans");
 }
 
+void expect_outside_steps(const char* doing) {
+  if (Context::is_enqueueing) fail("it ", doing, " while it enqueues; do that while planning");
+}
+
 Parameter& own(const sw_parameter* parameter) {
   return *static_cast<Parameter*>(const_cast<sw_parameter*>(parameter));
 }
@@ -27,11 +31,15 @@ sw_status option(sw_context* context, const char* name, const sw_value** value) 
 }
 
 sw_status allocate(sw_context* context, size_t bytes, const void* initial, void** data) {
-  return catch_status([&] { *data = self(context).allocate(bytes, initial); });
+  return catch_status([&] {
+    expect_outside_steps("allocates");
+    *data = self(context).allocate(bytes, initial);
+  });
 }
 
 sw_status read(sw_context* context, void* to, const void* from, size_t bytes) {
   return catch_status([&] {
+    expect_outside_steps("waits for the device");
     session(context).backend->synchronize();
     session(context).backend->copy_now(to, from, bytes);
   });
@@ -53,14 +61,16 @@ sw_status plan(sw_context* context, const char* op, const sw_operands* operands,
   return catch_status([&] {
     const auto child = Context::plan_op(session(context), op, Operands::from_abi(*operands),
                                         options != nullptr ? options : "", &self(context));
-    self(context).children.push_back(child);
-    *task = {child->tasks[0].self, child->tasks[0].enqueue, nullptr};
+    self(context).planned->children.push_back(child);
+    *task = {child->planned->tasks[0].self, child->planned->tasks[0].enqueue, nullptr};
   });
 }
 
 sw_status side_stream(sw_context* context, sw_stream* stream) {
   return catch_status([&] {
-    *stream = self(context).resources.emplace_back(session(context).backend->create_stream()).get();
+    *stream = self(context)
+                  .planned->resources.emplace_back(session(context).backend->create_stream())
+                  .get();
   });
 }
 
@@ -113,7 +123,7 @@ sw_status slice(sw_context* context, const sw_parameter* parameter, const sw_sli
 
 sw_status schedule(sw_context* context, int32_t stage, sw_task task) {
   return catch_status([&] {
-    self(context).tasks.push_back(task);
+    self(context).planned->tasks.push_back(task);
     expect_phase(context, Context::Phase::planning, "schedule");
     session(context).pipeline.schedule(stage, self(context), task);
   });
@@ -121,7 +131,7 @@ sw_status schedule(sw_context* context, int32_t stage, sw_task task) {
 
 sw_status listen(sw_context* context, const sw_listener* listener) {
   return catch_status([&] {
-    self(context).listeners.push_back(*listener);
+    self(context).planned->listeners.push_back(*listener);
     expect_phase(context, Context::Phase::planning, "listen");
     if (listener->record != nullptr) session(context).reports.listeners.push_back(*listener);
   });

@@ -5,8 +5,6 @@
 namespace stepwell::detail {
 namespace {
 
-std::string gradient_name(const std::string& parameter) { return parameter + ".grad"; }
-
 // Kernels walk a weight and its gradient together as two flat arrays.
 void check_pair(const std::string& name, const Tensor& weight, const Tensor& gradient) {
   require(is_float(weight.dtype()) && is_float(gradient.dtype()), "the parameter '", name, "' is ",
@@ -47,24 +45,48 @@ void Parameter::claim(const std::string& hook, double largest) {
 
 void Parameters::add(const std::string& name, const Tensor& weight, const Tensor& gradient) {
   check_pair(name, weight, gradient);
+  require(tensors_.find(name) != nullptr || tensors_.find(name + ".grad") == nullptr, "the name '",
+          name, ".grad' is taken");
   const Named& named = tensors_.add(name, weight, SW_ROLE_WEIGHT | SW_ROLE_SAVED, Named::kCaller);
-  const Named& grad = tensors_.add(gradient_name(name), gradient, SW_ROLE_GRADIENT, Named::kCaller);
+  const Named& grad = tensors_.add(name + ".grad", gradient, SW_ROLE_GRADIENT, Named::kCaller);
   if (matches_any(frozen_, name.c_str())) return;
   trained_.push_back({{sizeof(sw_parameter), &named.abi, &grad.abi, INFINITY, nullptr, 0}, {}, {}});
   trained_.back().set_slices({{0, weight.count()}});
 }
 
-void Parameters::set_gradient(const std::string& name, const std::optional<Tensor>& gradient,
+const Named& Parameters::weight(const std::string& name) const {
+  const Named& named = tensors_.get(name);
+  require(named.has(SW_ROLE_WEIGHT), "'", name, "' is not a parameter");
+  return named;
+}
+
+const Named& Parameters::gradient(const std::string& name) const {
+  return tensors_.all()[weight(name).abi.id + 1];
+}
+
+void Parameters::check_replacement(const std::string& name, const Tensor& new_weight,
+                                   const Tensor& new_gradient) const {
+  check_pair(name, new_weight, new_gradient);
+  const auto expect = [&](const char* what, const Named& old, const Tensor& now) {
+    require(now.dtype() == old.tensor.dtype(), "the ", what, " of '", name, "' must stay ",
+            old.tensor.dtype(), ", not become ", now.dtype());
+  };
+  expect("weight", weight(name), new_weight);
+  expect("gradient", gradient(name), new_gradient);
+}
+
+void Parameters::set_gradient(const std::string& name, const std::optional<Tensor>& moved,
                               Stream stream) {
-  const Named& weight = tensors_.get(name);
-  require(weight.has(SW_ROLE_WEIGHT), "'", name, "' is not a parameter");
-  const Named& named = tensors_.get(gradient_name(name));
-  if (gradient) {
-    check_pair(name, weight.tensor, *gradient);
-    require(gradient->dtype() == named.tensor.dtype(), "the gradient of '", name, "' must stay ",
-            named.tensor.dtype(), ", not become ", gradient->dtype());
-  }
-  tensors_.rebind(named, gradient, stream);
+  if (moved) check_replacement(name, weight(name).tensor, *moved);
+  tensors_.rebind(gradient(name), moved, stream);
+}
+
+void Parameters::replace(const std::string& name, const Tensor& new_weight,
+                         const Tensor& new_gradient) {
+  tensors_.replace(weight(name), new_weight);
+  tensors_.replace(gradient(name), new_gradient);
+  const auto found = std::ranges::find(trained_, &weight(name).abi, &Parameter::weight);
+  if (found != trained_.end()) found->set_slices({{0, new_weight.count()}});
 }
 
 void Parameters::check_layout() const {

@@ -20,6 +20,12 @@ class Parameters {
 
   void add(const std::string& name, const Tensor& weight, const Tensor& gradient);
   void set_gradient(const std::string& name, const std::optional<Tensor>& gradient, Stream stream);
+  const Named& weight(const std::string& name) const;
+  const Named& gradient(const std::string& name) const;
+  // The first refuses what the second could not do.
+  void check_replacement(const std::string& name, const Tensor& weight,
+                         const Tensor& gradient) const;
+  void replace(const std::string& name, const Tensor& weight, const Tensor& gradient);
   Parameter* at(size_t index) { return index < trained_.size() ? &trained_[index] : nullptr; }
 
   void check_layout() const;  // Before hooks declare.

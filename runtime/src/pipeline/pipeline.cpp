@@ -28,8 +28,9 @@ Pipeline::Pipeline(Session& session) : prefetch(session), session_(session) {
     require(listed <= 1, "only one '", type, "' hook can be listed");
     if (listed == 0) add(identity(type, type));
   }
-  std::stable_partition(hooks_.begin(), hooks_.end(),
-                        [](const Hook& hook) { return is_always_on(*hook.definition); });
+  std::ranges::stable_sort(hooks_, {}, [](const Hook& hook) {
+    return is_always_on(*hook.definition) ? 0 : hook.definition->join != nullptr ? 1 : 2;
+  });
 }
 
 void Pipeline::add(Node entry) {
@@ -56,6 +57,7 @@ void Pipeline::add(Node entry) {
   context->title = type.place.source ? concat(type.place, ": ", owner) : owner;
   context->sequence = name;
   context->is_hook = 1;
+  context->draws_by_rank = (definition->schema->traits & SW_DRAWS_BY_RANK) != 0;
   mirror_options(*context);
   hooks_.push_back({definition, std::move(context)});
 }
@@ -93,31 +95,47 @@ Node Pipeline::resolved() const {
   return list;
 }
 
+void Pipeline::run_pass(const Hook& hook, Context::Phase phase) {
+  Context& context = *hook.context;
+  const auto pass =
+      phase == Context::Phase::declaring ? hook.definition->declare : hook.definition->plan;
+  if (pass == nullptr) return;
+  context.phase = phase;
+  context.attribute([&] { throw_status(pass(hook.definition->self, &context)); });
+  context.phase = Context::Phase::idle;
+}
+
 void Pipeline::prepare() {
-  const bool prefetches = session_.settings["prefetch"].flag();
-  const auto run_pass = [&](Context::Phase phase, auto sw_hook::*pass) {
-    for (const Hook& hook : hooks_) {
-      Context& context = *hook.context;
-      if (hook.definition->*pass == nullptr) continue;
-      context.phase = phase;
-      // Hooks keep their order, so none runs ahead of one that cannot.
-      context.runs_ahead = phase == Context::Phase::planning && prefetches &&
-                           (context.schema.traits & SW_RUNS_AHEAD) != 0 &&
-                           stages_[SW_STAGE_BATCH].empty();
-      context.attribute(
-          [&] { throw_status((hook.definition->*pass)(hook.definition->self, &context)); });
-      context.phase = Context::Phase::idle;
-    }
-  };
   session_.parameters.check_layout();
-  run_pass(Context::Phase::declaring, &sw_hook::declare);
+  for (const Hook& hook : hooks_) run_pass(hook, Context::Phase::declaring);
   session_.parameters.check_claims();
   session_.tensors.publish();
+  for (const Hook& hook : hooks_) hook.context->declared = hook.context->planned;
+  plan();
+}
+
+void Pipeline::plan() {
+  const bool prefetches = session_.settings["prefetch"].flag();
+  const Owned old_bindings = session_.tensors.bind_afresh();
+  if (was_captured_) stale_.push_back(old_bindings);
+  stages_ = {};
+  prefetch.drop_tasks();
+  session_.reports.listeners.clear();
   for (const Hook& hook : hooks_) {
-    hook.context->bindings = session_.tensors.bindings();
-    hook.context->statistics = session_.tensors.statistics();
+    Context& context = *hook.context;
+    if (was_captured_) stale_.push_back(context.planned);
+    context.planned = std::make_shared<Plan>();
+    context.generation = session_.state.generation();
+    context.bindings = session_.tensors.bindings();
+    context.statistics = session_.tensors.statistics();
   }
-  run_pass(Context::Phase::planning, &sw_hook::plan);
+  was_captured_ = false;
+  for (const Hook& hook : hooks_) {
+    // Hooks keep their order, so none runs ahead of one that cannot.
+    hook.context->runs_ahead = prefetches && (hook.context->schema.traits & SW_RUNS_AHEAD) != 0 &&
+                               stages_[SW_STAGE_BATCH].empty();
+    run_pass(hook, Context::Phase::planning);
+  }
   if (stages_[SW_STAGE_COMMIT].empty())
     fail("no hook commits steps; the built-in plugins are incomplete");
   session_.state.commit();
@@ -139,21 +157,32 @@ void Pipeline::end_step(Stream stream) {
   run(SW_STAGE_GRADIENTS, SW_STAGE_COMMIT, stream);
 }
 
-void Pipeline::run(int32_t first_stage, int32_t last_stage, Stream stream) const {
+void Pipeline::run(int32_t first_stage, int32_t last_stage, Stream stream) {
+  was_captured_ = was_captured_ || session_.backend->is_capturing(stream);
   for (int32_t stage = first_stage; stage <= last_stage; ++stage) {
     for (const auto& [hook, task] : stages_[stage]) hook->enqueue(task, stream);
   }
 }
 
-void Pipeline::probe(const Named& probe, Stream stream) const {
-  const sw_binding binding = session_.tensors.binding(probe);
+template <class Function, class... Arguments>
+void Pipeline::tell(Function sw_listener::*event, Arguments... arguments) const {
   for (const Hook& hook : hooks_) {
-    for (const sw_listener& listener : hook.context->listeners) {
-      if (listener.probe == nullptr) continue;
+    for (const sw_listener& listener : hook.context->planned->listeners) {
+      if (listener.*event == nullptr) continue;
       hook.context->attribute(
-          [&] { throw_status(listener.probe(listener.self, &probe.abi, &binding, stream)); });
+          [&] { throw_status((listener.*event)(listener.self, arguments...)); });
     }
   }
+}
+
+void Pipeline::probe(const Named& probe, Stream stream) {
+  was_captured_ = was_captured_ || session_.backend->is_capturing(stream);
+  const sw_binding binding = session_.tensors.binding(probe);
+  tell(&sw_listener::probe, &probe.abi, &binding, stream);
+}
+
+void Pipeline::gradient_ready(const Named& gradient, Stream stream) const {
+  tell(&sw_listener::ready, &gradient.abi, stream);
 }
 
 void Pipeline::set_hyperparameter(const std::string& name, const std::vector<double>& values,

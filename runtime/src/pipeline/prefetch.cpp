@@ -34,8 +34,10 @@ void Prefetch::plan() {
     copies.inputs.push_back(twin.tensor);
     copies.outputs.push_back(session_.tensors.all()[id].tensor);
   }
-  hand_over_ = Context::plan_op(session_, "copy", copies, "", nullptr);
-  side_ = session_.backend->create_stream();
+  if (!hand_over_) {  // Hooks that plan again write the same tensors.
+    hand_over_ = Context::plan_op(session_, "copy", copies, "", nullptr);
+    side_ = session_.backend->create_stream();
+  }
   restart();
 }
 
@@ -55,7 +57,7 @@ void Prefetch::restart() {
 void Prefetch::advance(Stream stream) {
   if (!hand_over_) return;
   join(stream);
-  hand_over_->enqueue(hand_over_->tasks[0], stream);
+  hand_over_->enqueue(stream);
   session_.backend->order(stream, side_.get());
   forked_ = true;
   make_batch();

@@ -18,6 +18,7 @@ class Prefetch {
   const Named& add_twin(const Named& named);
   const Named& twin(const Named& named) const;  // Itself, if it has none.
   void add_task(const Context& hook, const sw_task& task) { tasks_.emplace_back(&hook, task); }
+  void drop_tasks() { tasks_.clear(); }
   void plan();
 
   // These do nothing unless it was planned.

@@ -5,10 +5,11 @@
 
 namespace stepwell::detail {
 
-RunState::RunState(Backend& backend)
+RunState::RunState(Backend& backend, int32_t rank)
     : backend_(backend),
       step_(backend.allocate(sizeof(sw_step))),
-      arena_(backend.allocate(2 * sizeof(uint64_t) * kWords)) {
+      arena_(backend.allocate(2 * sizeof(uint64_t) * kWords)),
+      rank_(rank) {
   restart(0, 0);
 }
 
@@ -28,8 +29,8 @@ void* RunState::last_good(void* staged) const {
 
 void RunState::restart(int64_t steps, int64_t updates) {
   commit();
-  backend_.write(on_device(),
-                 sw_step{steps, updates, 1, INFINITY, 0, 0, 0, 0, used_, staged(), committed()});
+  backend_.write(on_device(), sw_step{steps, updates, 1, INFINITY, 0, 0, 0, 0, rank_, rank_,
+                                      generation_, used_, staged(), committed()});
 }
 
 void RunState::commit() { backend_.copy_now(committed(), staged(), used_ * sizeof(uint64_t)); }

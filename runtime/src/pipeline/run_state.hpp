@@ -7,7 +7,7 @@ namespace stepwell::detail {
 // The counters and flags in device memory, and the arena of state that a halted step rolls back.
 class RunState {
  public:
-  explicit RunState(Backend& backend);
+  RunState(Backend& backend, int32_t rank);
 
   sw_step* on_device() const { return static_cast<sw_step*>(step_.get()); }
   sw_step read() const { return backend_.read(on_device()); }
@@ -19,6 +19,8 @@ class RunState {
   void restart(int64_t steps, int64_t updates);
   void commit();
   void roll_back();
+  int32_t generation() const { return generation_; }
+  void next_generation() { backend_.write(&on_device()->generation, ++generation_); }
 
  private:
   static constexpr int32_t kWords = 8192;
@@ -28,7 +30,7 @@ class RunState {
 
   Backend& backend_;
   Owned step_, arena_;
-  int32_t used_ = 0;
+  int32_t rank_, generation_ = 0, used_ = 0;
 };
 
 }  // namespace stepwell::detail

@@ -5,6 +5,25 @@
 #include "support/suggest.hpp"
 
 namespace stepwell::detail {
+namespace {
+
+std::optional<sw_slice> part_to_hold(const sw_parameter& parameter, int32_t extent) {
+  const std::span slices(parameter.slices, parameter.slice_count);
+  const sw_slice hull =
+      slices.empty() ? sw_slice{} : sw_slice{slices.front().begin, slices.back().end};
+  if (extent == SW_PER_PARAMETER ||
+      hull.end - hull.begin == Tensor(*parameter.weight->tensor).count())
+    return std::nullopt;
+  return extent == SW_PER_BLOCK ? sw_slice{hull.begin / SW_BLOCK, ceil_div(hull.end, SW_BLOCK)}
+                                : hull;
+}
+
+}  // namespace
+
+Tensor Named::held() const {
+  if (!part) return tensor;
+  return {memory.get(), tensor.dtype(), {part->end - part->begin}, tensor.memory()};
+}
 
 Named& TensorTable::add(const std::string& name, const Tensor& tensor, uint32_t roles,
                         const std::string& provider) {
@@ -23,6 +42,7 @@ Named& TensorTable::provide(const sw_declaration& declaration, const std::string
   const Named* weight = nullptr;
   Shape shape;
   Shape strides;
+  std::optional<sw_slice> part;
   if (declaration.extent == SW_PLAIN) {
     shape.assign(declaration.shape, declaration.shape + declaration.rank);
   } else {
@@ -32,15 +52,22 @@ Named& TensorTable::provide(const sw_declaration& declaration, const std::string
       shape = weight->tensor.shape();
       strides = weight->tensor.strides();
     }
+    part = part_to_hold(*declaration.parameter, declaration.extent);
   }
   const auto view = [&](void* data) {
     return Tensor(data, DType{declaration.dtype}, shape, backend_.device, strides);
   };
   const size_t bytes = view(nullptr).bytes();
   const bool staged = (declaration.roles & SW_ROLE_STAGED) != 0;
-  const Owned memory = staged ? nullptr : backend_.allocate(bytes);
-  Named& named = add(declaration.name, view(staged ? state_.stage(bytes) : memory.get()),
-                     declaration.roles, provider);
+  if (staged) part.reset();
+  const int64_t width = width_of(DType{declaration.dtype});
+  const Owned memory =
+      staged ? nullptr : backend_.allocate(part ? (part->end - part->begin) * width : bytes);
+  void* first_element = staged
+                            ? state_.stage(bytes)
+                            : static_cast<char*>(memory.get()) - (part ? part->begin * width : 0);
+  Named& named = add(declaration.name, view(first_element), declaration.roles, provider);
+  named.part = part;
   named.extent = declaration.extent;
   named.weight = weight;
   named.memory = memory;
@@ -91,8 +118,19 @@ const Named& TensorTable::get(const std::string& name) const {
 }
 
 void TensorTable::reset(const Named& named) const {
-  if (named.initial.empty()) return backend_.zero_now(named.tensor.data(), named.tensor.bytes());
-  backend_.copy_now(named.tensor.data(), named.initial.data(), named.initial.size());
+  const Tensor held = named.held();
+  if (named.initial.empty()) return backend_.zero_now(held.data(), held.bytes());
+  backend_.copy_now(held.data(),
+                    named.initial.data() + (held.data<char>() - named.tensor.data<char>()),
+                    held.bytes());
+}
+
+void TensorTable::replace(const Named& named, const Tensor& tensor, Owned memory) {
+  Named& own = named_[named.abi.id];
+  own.tensor = tensor;
+  own.memory = std::move(memory);
+  own.initial.clear();
+  own.is_absent = false;
 }
 
 sw_snapshot* TensorTable::allocate_histories(size_t tensors) {
@@ -102,8 +140,8 @@ sw_snapshot* TensorTable::allocate_histories(size_t tensors) {
 }
 
 sw_binding TensorTable::binding(const Named& named) const {
-  return {named.tensor.data(), named.abi.tensor->dtype, static_cast<int32_t>(history_length_ - 1),
-          named.history};
+  return {named.is_absent ? nullptr : named.tensor.data(), named.abi.tensor->dtype,
+          static_cast<int32_t>(history_length_ - 1), named.history};
 }
 
 std::vector<sw_snapshot> TensorTable::history(const Named& named) const {
@@ -122,19 +160,26 @@ void TensorTable::publish() {
     return named.has(SW_ROLE_WEIGHT | SW_ROLE_GRADIENT | SW_ROLE_VALUE);
   };
   sw_snapshot* next = allocate_histories(std::ranges::count_if(named_, is_scanned));
-  std::vector<sw_binding> bindings;
   for (Named& named : named_) {
     if (is_scanned(named)) named.history = std::exchange(next, next + history_length_);
-    bindings.push_back(binding(named));
   }
-  published_ = bindings.size();
-  bindings_ = backend_.allocate(published_ * sizeof(sw_binding));
+  published_ = named_.size();
   statistics_ = backend_.allocate(published_ * sizeof(Statistics));
-  backend_.copy_now(bindings_.get(), bindings.data(), published_ * sizeof(sw_binding));
+}
+
+Owned TensorTable::bind_afresh() {
+  const size_t bytes = published_ * sizeof(sw_binding);
+  std::vector<sw_binding> all(published_);
+  for (size_t id = 0; id < published_; ++id) all[id] = binding(named_[id]);
+  Owned old = std::exchange(bindings_, backend_.allocate(bytes));
+  backend_.copy_now(bindings_.get(), all.data(), bytes);
+  if (old) backend_.zero_now(old.get(), bytes);
+  return old;
 }
 
 void TensorTable::rebind(const Named& named, const std::optional<Tensor>& tensor, Stream stream) {
   if (tensor) named_[named.abi.id].tensor = *tensor;
+  named_[named.abi.id].is_absent = !tensor;
   void* const data = tensor ? tensor->data() : nullptr;
   backend_.copy(&bindings()[named.abi.id].data, &data, sizeof data, stream);
 }

@@ -22,7 +22,10 @@ struct Named {
   Owned memory = {};
   std::string op = {};  // A probe's.
   sw_snapshot* history = nullptr;
+  std::optional<sw_slice> part = {};  // The only elements that have memory, if there are others.
+  bool is_absent = false;             // A gradient that its parameter does not have at present.
 
+  Tensor held() const;  // The tensor, or else its part as a flat one.
   bool has(uint32_t role) const { return (abi.roles & role) != 0; }
 };
 
@@ -48,8 +51,12 @@ class TensorTable {
   const std::deque<Named>& all() const { return named_; }
   void reset(const Named& named) const;
 
-  // Gives each tensor so far a binding and a statistics record on the device.
+  void replace(const Named& named, const Tensor& tensor, Owned memory = {});
+
+  // Gives each tensor so far a statistics record on the device.
   void publish();
+  // Gives those a new table of bindings. It returns the old one, in which none has data any more.
+  Owned bind_afresh();
   sw_binding* bindings() const { return static_cast<sw_binding*>(bindings_.get()); }
   Statistics* statistics() const { return static_cast<Statistics*>(statistics_.get()); }
   sw_binding binding(const Named& named) const;

@@ -197,6 +197,7 @@ std::string Reports::describe(const sw_record& record) const {
     const auto note = notes.find(notes.contains(record.tensor) ? record.tensor : -1);
     if (note != notes.end()) text += "; " + note->second;
   }
+  if (record.origin >= 0) text = concat("on rank ", record.origin, ": ", text);
   return printable(counts_steps ? concat("step ", record.step, ": ", text) : text);
 }
 

@@ -70,10 +70,19 @@ fs::path claim(const fs::path& folder, bool resuming) {
 struct RunFolder::Files {
   Runtime& runtime;
   Path folder;
-  detail::Appender metrics{folder / kMetrics};
-  detail::Appender statistics{folder / kStatistics};
+  bool leads = runtime.rank() == 0;
+  std::optional<detail::Appender> metrics =
+      leads ? std::optional(detail::Appender(folder / kMetrics)) : std::nullopt;
+  detail::Appender statistics{folder / own(kStatistics)};
   std::optional<detail::EventFile> events = {};
   Clock::time_point flushed = Clock::now();
+
+  // The name of a file that every rank writes.
+  std::string own(const Path& name) const {
+    return leads ? name.string()
+                 : fmt::format("{}.rank{}{}", name.stem().string(), runtime.rank(),
+                               name.extension().string());
+  }
 
   // Rows reach the disk before the state that follows them, so a resumed run never misses one.
   void settle() {
@@ -82,16 +91,19 @@ struct RunFolder::Files {
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::fault) throw;
     }
-    metrics.make_durable();
+    if (metrics) metrics->make_durable();
     statistics.make_durable();
     if (events) events->flush();
   }
 };
 
 RunFolder::RunFolder(Runtime& runtime, const Path& folder, bool resuming)
-    : files_(new Files{runtime, claim(folder, resuming)}) {
-  require(flock(files_->metrics.descriptor(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK,
+    : files_(new Files{
+          runtime, runtime.from_first_rank(runtime.rank() == 0 ? claim(folder, resuming) : "")}) {
+  require(!files_->leads || flock(files_->metrics->descriptor(), LOCK_EX | LOCK_NB) == 0 ||
+              errno != EWOULDBLOCK,
           "another run is using ", folder.string());
+  runtime.agree();  // No rank touches a folder that another run has.
 }
 
 RunFolder::RunFolder(RunFolder&&) noexcept = default;
@@ -109,25 +121,28 @@ std::optional<fs::path> RunFolder::newest_state() const {
 
 void RunFolder::begin() {
   const int64_t done = files_->runtime.synchronize().steps;
+  truncate_rows(files_->statistics.path(), done);
+  if (!files_->leads) return;
   fs::remove(path() / kSummary);
-  for (const char* name : {kMetrics, kStatistics}) truncate_rows(path() / name, done);
+  truncate_rows(path() / kMetrics, done);
   write_whole(path() / kConfig, files_->runtime.resolved_config());
   files_->events.emplace(path(), done + 1);
 }
 
 void RunFolder::append(const StepRecord& record) {
+  if (!record.tensors.empty()) files_->statistics.write(statistics_row(record) + "\n");
+  if (!files_->leads) return;
   require(files_->events.has_value(), "RunFolder::append must come after begin()");
   std::string row = fmt::format(R"({}{},"updates":{},"skipped":{})", kRowStart, record.step,
                                 record.updates, record.skipped);
   for (const auto& [name, value] : record.metrics)
     row += "," + detail::quoted(name) + ":" + number_or_null(value);
-  files_->metrics.write(row + "}\n");
-  if (!record.tensors.empty()) files_->statistics.write(statistics_row(record) + "\n");
+  files_->metrics->write(row + "}\n");
   files_->events->append(record);
 
   if (Clock::now() - files_->flushed < kFlushAfter) return;  // Someone may be watching a slow run.
   files_->flushed = Clock::now();
-  files_->metrics.flush();
+  files_->metrics->flush();
   files_->statistics.flush();
   files_->events->flush();
 }
@@ -136,7 +151,7 @@ void RunFolder::save_checkpoint() {
   files_->settle();
   files_->runtime.save(path() / kCheckpoint);
   // The run is past its fault, whose files stay as evidence.
-  for (const Path name : {kFaultState, kFault}) {
+  for (const Path name : {files_->own(kFaultState), files_->own(kFault)}) {
     if (fs::exists(path() / name)) fs::rename(path() / name, path() / ("earlier-" + name.string()));
   }
 }
@@ -147,7 +162,7 @@ void RunFolder::save_fault(const std::vector<int64_t>& batch_rows) {
   require(fault.has_value(), "RunFolder::save_fault needs a run that has halted");
   std::vector<std::string> history;
   std::ranges::transform(files_->runtime.history(), std::back_inserter(history), statistics_row);
-  write_whole(path() / kFault,
+  write_whole(path() / files_->own(kFault),
               fmt::format("{}{},\"tensor\":{},\"element\":[{}],\"message\":{},\n\"rows\":[{}],"
                           "\n\"history\":[\n{}]}}\n",
                           kRowStart, fault->step, detail::quoted(fault->tensor),
@@ -159,6 +174,7 @@ void RunFolder::save_fault(const std::vector<int64_t>& batch_rows) {
 void RunFolder::write_summary(const std::map<std::string, double>& figures) {
   const Status status = files_->runtime.synchronize();
   files_->settle();
+  if (!files_->leads) return;
   std::string text = fmt::format(
       "{{\n  \"format\": 1,\n  \"device\": \"{}\",\n  \"steps\": {},\n  \"updates\": {}",
       files_->runtime.device().name(), status.steps, status.updates);

@@ -34,6 +34,10 @@ class Context {
   bool on_cuda() const { return context_->device == SW_CUDA; }
   int ordinal() const { return context_->ordinal; }
   int multiprocessors() const { return context_->multiprocessors; }
+  const sw_group& group() const { return *context_->group; }
+  int rank() const { return group().rank; }
+  int ranks() const { return group().ranks; }
+  int32_t generation() const { return context_->generation; }
   sw_step* step() const { return context_->step; }
   Reporter reporter() const { return {context_->step, context_->ring, context_->is_hook != 0}; }
 
@@ -67,6 +71,15 @@ class Context {
     std::vector<T> values(tensor.count());
     convert_array(bytes.data(), tensor.dtype(), values.data(), as, tensor.count());
     return values;
+  }
+
+  // Every rank calls it, and waits for the others.
+  std::vector<int64_t> from_each_rank(int64_t value) const {
+    std::vector<int64_t> all(ranks());
+    all[rank()] = value;
+    if (ranks() > 1)
+      throw_status(group().merge(group().self, all.data(), all.size() * sizeof value));
+    return all;
   }
 
   Task plan(const char* op, const Operands& operands, const std::string& options = "") const {

@@ -5,7 +5,7 @@
 
 namespace stepwell::kit {
 
-enum class Stage { batch = SW_STAGE_BATCH, gradients, decide, update, after, commit };
+enum class Stage { batch = SW_STAGE_BATCH, gradients, scan, decide, update, after, commit };
 
 inline Tensor tensor_of(const sw_named* named) { return Tensor(*named->tensor); }
 
@@ -92,19 +92,26 @@ class HookContext : public Context {
   // listener(probe, binding, stream)
   template <class Listener>
   void on_probe(Listener listener) const {
-    const auto call = [](void* self, const sw_named* probe, const sw_binding* binding,
-                         Stream stream) {
-      return catch_status([&] { (*static_cast<Listener*>(self))(*probe, *binding, stream); });
-    };
-    listen(std::move(listener), call, nullptr);
+    listen(
+        std::move(listener), &sw_listener::probe,
+        [](void* self, const sw_named* probe, const sw_binding* binding, Stream stream) {
+          return catch_status([&] { (*static_cast<Listener*>(self))(*probe, *binding, stream); });
+        });
   }
   // listener(record)
   template <class Listener>
   void on_record(Listener listener) const {
-    const auto call = [](void* self, const sw_record* record) {
+    listen(std::move(listener), &sw_listener::record, [](void* self, const sw_record* record) {
       return catch_status([&] { (*static_cast<Listener*>(self))(*record); });
-    };
-    listen(std::move(listener), nullptr, call);
+    });
+  }
+  // listener(gradient, stream)
+  template <class Listener>
+  void on_ready(Listener listener) const {
+    listen(std::move(listener), &sw_listener::ready,
+           [](void* self, const sw_named* gradient, Stream stream) {
+             return catch_status([&] { (*static_cast<Listener*>(self))(*gradient, stream); });
+           });
   }
 
   void annotate(int32_t id, const std::string& text) const {
@@ -112,11 +119,16 @@ class HookContext : public Context {
   }
 
  private:
-  template <class Listener>
-  void listen(Listener listener, decltype(sw_listener::probe) probe,
-              decltype(sw_listener::record) record) const {
-    const sw_listener abi{sizeof(sw_listener), new Listener(std::move(listener)), probe, record,
-                          [](void* self) { delete static_cast<Listener*>(self); }};
+  template <class Listener, class Function>
+  void listen(Listener listener, Function sw_listener::*event,
+              std::type_identity_t<Function> call) const {
+    sw_listener abi{sizeof(sw_listener),
+                    new Listener(std::move(listener)),
+                    nullptr,
+                    nullptr,
+                    nullptr,
+                    [](void* self) { delete static_cast<Listener*>(self); }};
+    abi.*event = call;
     throw_status(host_->listen(context_, &abi));
   }
 

@@ -23,18 +23,24 @@ std::span<const State> states_of() {
 
 template <template <class> class Formula>
 void plan_update(const HookContext& hook) {
-  UpdatePlanner planner(hook, states_of<Formula<float>>());
+  UpdatePlanner planner(hook, states_of<Formula<float>>(), Layerwise<Formula<float>>);
+  std::vector<UpdateTasks> families;
   for_each_family([&]<class Family>(Family) {
     using Typed = Formula<typename Family::Real>;
     const UpdatePlan plan = planner.take(
         Family::has, Family::kIsUsual && !Family::kIsCompact ? kLightChunks : kHeavyChunks);
     if (plan.chunks.empty()) return;
 #ifdef __CUDACC__
-    if (hook.on_cuda()) return schedule_on_cuda<Typed, Family>(hook, plan);
+    if (hook.on_cuda()) return families.push_back(plan_update_on_cuda<Typed, Family>(hook, plan));
 #endif
     require(!hook.on_cuda(), "its plugin was built without CUDA; rebuild it, or use device: cpu");
-    schedule_on_cpu<Typed, Family>(hook, plan);
+    families.push_back(plan_update_on_cpu<Typed, Family>(hook, plan));
   });
+  for (const UpdateTasks& tasks : families) {
+    if (tasks.measure) hook.schedule(Stage::update, tasks.measure);
+  }
+  if (planner.combine_norms) hook.schedule(Stage::update, planner.combine_norms);
+  for (const UpdateTasks& tasks : families) hook.schedule(Stage::update, tasks.update);
 }
 
 // The schema's first option is `lr`; the rest are the formula's own.

@@ -57,12 +57,13 @@ class Plugin {
   }
 
   // Either pass may be null.
-  void hook(const Schema& schema, HookPass declare, HookPass plan) {
+  void hook(const Schema& schema, HookPass declare, HookPass plan,
+            decltype(sw_hook::join) join = nullptr) {
     Entry& entry = add(schema);
     entry.declare = declare;
     entry.plan = plan;
-    hooks_.push_back(
-        {sizeof(sw_hook), &entry.abi, &entry, &run_pass<&Entry::declare>, &run_pass<&Entry::plan>});
+    hooks_.push_back({sizeof(sw_hook), &entry.abi, &entry, &run_pass<&Entry::declare>,
+                      &run_pass<&Entry::plan>, join});
     hook_list_.push_back(&hooks_.back());
   }
 

@@ -28,7 +28,7 @@ using SystemAtomic = std::atomic_ref<T>;
 
 // A record with a text from Context::label, whose {0} and {1} are the two arguments.
 SW_INLINE sw_record message(int32_t kind, int32_t text, int64_t first = 0, int64_t second = 0) {
-  return {0, kind, text, -1, 0, {first, second}, 0, {}};
+  return {0, kind, text, -1, 0, {first, second}, 0, -1, {}};
 }
 
 // Pass it to kernels by value. Any number of threads may use it at once.
@@ -42,6 +42,7 @@ struct Reporter {
   // A fault halts the run, and only the first is kept. Other records join the ring.
   SW_INLINE void report(sw_record record) const {
     record.step = step->steps + 1;
+    record.origin = step->origin;
     if (record.kind < SW_RECORD_FAULT) {
       const uint64_t position = reserve(1);
       if (position != kFull) write(position, record);

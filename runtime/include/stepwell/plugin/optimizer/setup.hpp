@@ -91,17 +91,35 @@ inline Storage find_storage(const HookContext& hook, const sw_parameter* paramet
   return storage;
 }
 
+inline bool is_sharded(const Context& hook, const std::vector<const sw_parameter*>& parameters) {
+  int64_t elsewhere = 0;
+  for (const sw_parameter* parameter : parameters) {
+    elsewhere += tensor_of(parameter->weight).count();
+    for (const sw_slice& slice : chunk_item(0, parameter).slices)
+      elsewhere -= slice.end - slice.begin;
+  }
+  const auto of_ranks = hook.from_each_rank(elsewhere);
+  return hook.ranks() > 1 && *std::max_element(of_ranks.begin(), of_ranks.end()) > 0;
+}
+
 // Divides a hook's parameters among launches.
 class UpdatePlanner {
  public:
-  UpdatePlanner(const HookContext& hook, std::span<const State> states) : hook_(hook) {
+  UpdatePlanner(const HookContext& hook, std::span<const State> states, bool is_layerwise)
+      : hook_(hook) {
     const auto parameters = hook.selected_parameters();
-    auto* norms = hook.allocate<Norms>(parameters.size());
+    const Tensor own_norms = hook.allocate(DType::f64, {std::ssize(parameters), 2});
+    Tensor norms = own_norms;
+    if (is_layerwise && is_sharded(hook, parameters)) {
+      norms = hook.allocate(DType::f64, norms.shape());
+      combine_norms = hook.plan("combine", {{own_norms}, {norms}});
+    }
     for (const sw_parameter* parameter : parameters) {
       const auto position = static_cast<int32_t>(storages_.size());
       Storage& storage = storages_.emplace_back(find_storage(hook, parameter, states));
       storage.position = position;
-      storage.norms = norms + position;
+      storage.own_norms = own_norms.data<Norms>() + position;
+      storage.norms = norms.data<Norms>() + position;
       left_.push_back(chunk_item(position, parameter));
     }
     arguments_ = {hook.step(),
@@ -125,6 +143,8 @@ class UpdatePlanner {
     left_.erase(taken, left_.end());
     return plan;
   }
+
+  Task combine_norms;  // Set if other ranks measure parts of the parameters.
 
  private:
   HookContext hook_;

@@ -85,7 +85,8 @@ struct Storage {
   void* state[kMaxStates];      // Null if the options leave it out.
   BFloat16* units[kMaxStates];  // Compact moments only.
   int64_t* updates;
-  Norms* norms;
+  Norms* own_norms;    // Of this rank's slices,
+  const Norms* norms;  // and of the whole parameter.
 };
 
 }  // namespace stepwell::kit

@@ -47,6 +47,11 @@ struct UpdatePlan {
   std::vector<Chunk> chunks;
 };
 
+struct UpdateTasks {
+  Task measure;  // A layerwise formula's trial pass.
+  Task update;
+};
+
 // A formula with its constants for one parameter and one step.
 template <class Formula, class Real>
 class Updater : public Progress {

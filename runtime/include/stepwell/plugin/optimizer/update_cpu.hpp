@@ -73,20 +73,21 @@ Statistics update_chunk(const UpdateArguments& arguments, const Chunk& chunk) {
 }
 
 template <class Formula, class Family>
-void schedule_on_cpu(const HookContext& hook, const UpdatePlan& plan) {
+UpdateTasks plan_update_on_cpu(const Context& hook, const UpdatePlan& plan) {
   const UpdateArguments arguments = plan.arguments;
+  UpdateTasks tasks;
   if constexpr (Layerwise<Formula>) {
-    hook.schedule(Stage::update, [=, table = ChunkTable<Norms>(hook, plan.chunks)](Stream) {
+    tasks.measure = [=, table = ChunkTable<Norms>(hook, plan.chunks)](Stream) {
       if (arguments.step->halt != 0 || arguments.step->skip != 0) return;
       table.reduce_on_cpu(
           hook,
           [&](const Chunk& chunk) {
             return measure_chunk<Formula, typename Family::Real>(arguments, chunk);
           },
-          [&](int32_t item, const Norms& norms) { *arguments.storages[item].norms = norms; });
-    });
+          [&](int32_t item, const Norms& norms) { *arguments.storages[item].own_norms = norms; });
+    };
   }
-  hook.schedule(Stage::update, [=, table = ChunkTable<Statistics>(hook, plan.chunks)](Stream) {
+  tasks.update = [=, table = ChunkTable<Statistics>(hook, plan.chunks)](Stream) {
     if (arguments.step->halt != 0) return;
     *arguments.scheduled_lr = arguments.current_lr();
     table.reduce_on_cpu(
@@ -95,7 +96,8 @@ void schedule_on_cpu(const HookContext& hook, const UpdatePlan& plan) {
           const Storage& storage = arguments.storages[item];
           if (weights.count > 0) Progress(arguments, storage).finish(arguments, storage, weights);
         });
-  });
+  };
+  return tasks;
 }
 
 }  // namespace stepwell::kit

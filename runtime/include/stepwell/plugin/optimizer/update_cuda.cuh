@@ -86,7 +86,7 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
     });
   });
   Norms norms = BlockTeam<kChunkThreads>::merge(Norms{weights, directions});
-  if (hand_in(table, work.chunk, norms) && threadIdx.x == 0) *work.storage.norms = norms;
+  if (hand_in(table, work.chunk, norms) && threadIdx.x == 0) *work.storage.own_norms = norms;
 }
 
 template <class Formula, class Family>
@@ -139,15 +139,16 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
 }
 
 template <class Formula, class Family>
-void schedule_on_cuda(const HookContext& hook, const UpdatePlan& plan) {
-  const auto schedule = [&](auto kernel, auto table) {
-    hook.schedule(Stage::update,
-                  launcher(kernel, table.count, kChunkThreads, plan.arguments, table));
+UpdateTasks plan_update_on_cuda(const Context& hook, const UpdatePlan& plan) {
+  const auto launch = [&](auto kernel, auto table) {
+    return launcher(kernel, table.count, kChunkThreads, plan.arguments, table);
   };
+  UpdateTasks tasks;
   if constexpr (Layerwise<Formula>) {
-    schedule(measure_kernel<Formula, Family>, ChunkTable<Norms>(hook, plan.chunks));
+    tasks.measure = launch(measure_kernel<Formula, Family>, ChunkTable<Norms>(hook, plan.chunks));
   }
-  schedule(update_kernel<Formula, Family>, ChunkTable<Statistics>(hook, plan.chunks));
+  tasks.update = launch(update_kernel<Formula, Family>, ChunkTable<Statistics>(hook, plan.chunks));
+  return tasks;
 }
 
 }  // namespace stepwell::kit
