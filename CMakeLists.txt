@@ -6,8 +6,8 @@ option(STEPWELL_DISTRIBUTED "Build the distributed plugin, if there is MPI" ON)
 option(STEPWELL_TESTS "Build the tests" OFF)
 option(STEPWELL_WERROR "Treat warnings as errors" OFF)
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)  # For these folders only, if another project has fetched them.
 endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

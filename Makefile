@@ -1,6 +1,7 @@
 # make run    installs what is missing, builds, and trains configs/fashion_mnist.yaml
 # make test   installs what is missing, builds, and runs the tests
 # make build  installs what is missing, and builds build/bin/stepwell
+# make package  does that, and makes a .deb and a .tar.gz in build/
 
 BUILD ?= build
 CMAKE_FLAGS ?=
@@ -9,10 +10,11 @@ PACKAGES := g++ cmake ninja-build pkg-config libboost-filesystem-dev libcli11-de
   libfmt-dev libgoogle-glog-dev libopenblas-dev libprotozero-dev librandom123-dev libxxhash-dev \
   libyaml-cpp-dev nlohmann-json3-dev zlib1g-dev
 
-.PHONY: build run test
+.PHONY: build run test package
 
 run test: PACKAGES += dataset-fashion-mnist
-test: PACKAGES += libgtest-dev libgmock-dev libopenmpi-dev openmpi-bin
+test: PACKAGES += libdlpack-dev libgtest-dev libgmock-dev libopenmpi-dev openmpi-bin
+package: PACKAGES += dpkg-dev file
 test: override CMAKE_FLAGS += -DSTEPWELL_TESTS=ON
 
 build:
@@ -25,3 +27,6 @@ run: build
 
 test: build
 	ctest --test-dir $(BUILD) --verbose
+
+package: build
+	cd $(BUILD) && cpack

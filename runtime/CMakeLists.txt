@@ -25,6 +25,7 @@ target_link_libraries(stepwell
   PUBLIC kit
   PRIVATE Boost::filesystem OpenMP::OpenMP_CXX PkgConfig::runtime_needs fmt::fmt
           nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_options(stepwell PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(stepwell PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

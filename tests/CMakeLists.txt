@@ -37,4 +37,5 @@ add_executable(replay_gradients peers/replay_gradients.cpp)
 target_link_libraries(replay_gradients PRIVATE stepwell::stepwell)
 
 add_test(NAME tests COMMAND stepwell_tests --gtest_brief=1)
+add_test(NAME docs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/docs/check.sh ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
 add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/outside_the_tree.sh ${PROJECT_BINARY_DIR})

@@ -15,6 +15,7 @@ void run(const Request& request) {
                          add_gather_cases, add_training_cases}) {
     add(cases);
   }
+  if (!request.optimizer.empty()) cases.push_back(optimizer_case(request.optimizer));
   const sw::Runtime probe(configure(request.device));
   std::set<std::string> names;
   for (const Case& each : cases) names.insert(each.name);

@@ -8,6 +8,7 @@ namespace bench {
 struct Request {
   std::vector<std::string> filters;
   std::string device = "auto";
+  std::string optimizer;
   bool json = false;
 };
 

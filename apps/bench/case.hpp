@@ -15,6 +15,7 @@ struct Case {
 };
 
 void add_optimizer_cases(std::vector<Case>& cases);
+Case optimizer_case(const std::string& type);
 void add_numerics_cases(std::vector<Case>& cases);
 void add_sampling_cases(std::vector<Case>& cases);
 void add_gather_cases(std::vector<Case>& cases);

@@ -43,6 +43,12 @@ double time_step(const sw::Config& config, const std::string& model, DType dtype
 
 }  // namespace
 
+Case optimizer_case(const std::string& type) {
+  return {"step-" + type + "/gpt2", [=](const std::string& device) {
+            return time_step(configure(device, guarded(type)), "gpt2", DType::bf16);
+          }};
+}
+
 void add_optimizer_cases(std::vector<Case>& cases) {
   const auto add = [&](const std::string& kind, const std::string& model, DType dtype,
                        const std::string& yaml) {
@@ -63,9 +69,8 @@ void add_optimizer_cases(std::vector<Case>& cases) {
   add("step-bf16-moments", "gpt2", DType::bf16, guarded("adamw, state: bf16"));
   add("step-stochastic", "gpt2", DType::bf16, guarded("adamw, stochastic_rounding: true"));
   add("step-sgd", "gpt2", DType::bf16, guarded("sgd, momentum: 0.9"));
-  for (const std::string optimizer : {"adagrad", "rmsprop", "lion", "lamb"}) {
-    add("step-" + optimizer, "gpt2", DType::bf16, guarded(optimizer));
-  }
+  for (const char* type : {"adagrad", "rmsprop", "lion", "lamb"})
+    cases.push_back(optimizer_case(type));
 }
 
 }  // namespace bench

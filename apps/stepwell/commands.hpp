@@ -15,6 +15,8 @@ void validate(const stepwell::Config& config);
 
 enum class ListFormat { text, json };
 void list_plugins(const stepwell::Config& config, ListFormat format);
+void print_reference(const stepwell::Config& config);
+void test_plugin(const std::filesystem::path& file);
 
 void check_file(const std::filesystem::path& file, ListFormat format);
 void compare(const std::filesystem::path& first, const std::filesystem::path& second,

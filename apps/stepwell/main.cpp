@@ -19,7 +19,7 @@ struct Arguments {
   bench::Request bench;
   std::filesystem::path first, second;
   double tolerance = 0.01;
-  bool json = false;
+  bool json = false, markdown = false;
 
   app::ListFormat format() const { return json ? app::ListFormat::json : app::ListFormat::text; }
 
@@ -60,7 +60,16 @@ void add_commands(CLI::App& cli, Arguments& arguments) {
   CLI::App* plugins =
       with_config("plugins", "List the ops and hooks, with a config's plugins too", false);
   plugins->add_flag("--json", arguments.json, "Print JSON");
-  plugins->callback([&] { app::list_plugins(arguments.config(), arguments.format()); });
+  plugins->add_flag("--markdown", arguments.markdown, "Print the reference page")
+      ->excludes("--json");
+  plugins->callback([&] {
+    arguments.markdown ? app::print_reference(arguments.config())
+                       : app::list_plugins(arguments.config(), arguments.format());
+  });
+
+  CLI::App* test_plugin = cli.add_subcommand("test-plugin", "Check that a plugin keeps the rules");
+  test_plugin->add_option("FILE", arguments.first, "A plugin's .so file")->required();
+  test_plugin->callback([&] { app::test_plugin(arguments.first); });
 
   CLI::App* check = cli.add_subcommand("check", "Print the statistics of each tensor in a file");
   check->add_option("FILE", arguments.first, "A .npy or .safetensors file")->required();
@@ -84,6 +93,10 @@ void add_commands(CLI::App& cli, Arguments& arguments) {
   bench->add_option("FILTER", arguments.bench.filters,
                     "Only cases whose names begin so, or match this pattern");
   bench->add_option("--device", arguments.bench.device, "auto, cpu, cuda or cuda:N");
+  bench
+      ->add_option("--optimizer", arguments.bench.optimizer,
+                   "Add step-TYPE/gpt2, for an optimizer in STEPWELL_PLUGIN_PATH")
+      ->type_name("TYPE");
   bench->add_flag("--json", arguments.bench.json, "Print JSON");
   bench->callback([&] { bench::run(arguments.bench); });
 }

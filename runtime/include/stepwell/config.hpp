@@ -14,6 +14,9 @@ class Document;
 class OptionValues;
 }  // namespace detail
 
+// As JSON, in the form that Runtime::describe_plugins gives each op's options.
+SW_API std::string describe_options(std::span<const Option> schema);
+
 // A validated section of a config.
 class SW_API Section {
  public:

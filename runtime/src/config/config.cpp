@@ -16,7 +16,9 @@ constexpr std::array kSettings = {
         .at_least(0)
         .at_most(1024),
     Option::path("plugins", "[]", "More plugin files, or folders of them.").list(),
-    Option::string("prefer", "[]", "The plugins that win when two register one thing.").list(),
+    Option::string("prefer", "[]",
+                   "Names or absolute paths of the plugins that win when two register one thing.")
+        .list(),
     Option::string("frozen", "[]", "Patterns for parameters that no optimizer updates.").list(),
     Option::flag("prefetch", "false", "Draw and gather the next batch while this step computes."),
     Option::string("tables.gpu_memory", "auto",
@@ -74,6 +76,8 @@ std::unique_ptr<Document> make_document(Node root) {
 }
 
 }  // namespace
+
+std::span<const Option> Document::schema() { return kSettings; }
 
 OptionValues Document::settings() const {
   std::vector<std::string> known = {"hooks"};

@@ -17,6 +17,7 @@ class Document {
   sw_communicators communicators = {sizeof(sw_communicators), nullptr, nullptr};
 
   // The top-level keys other than `hooks` and the caller's sections.
+  static std::span<const Option> schema();
   OptionValues settings() const;
   // The entries of `hooks`. Each is a mapping with a scalar `type` and `name`.
   std::vector<Node> hooks() const;

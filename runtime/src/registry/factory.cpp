@@ -4,8 +4,9 @@
 
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <stepwell/config.hpp>
 
-#include "config/option_values.hpp"
+#include "config/document.hpp"
 #include "registry/loader.hpp"
 #include "support/suggest.hpp"
 
@@ -16,21 +17,42 @@ using Json = nlohmann::ordered_json;
 
 const char* name_of(DeviceKind device) { return device == DeviceKind::cuda ? "cuda" : "cpu"; }
 
-Json describe(const sw_schema& schema, const sw_plugin& plugin) {
+// YAML that a required option accepts.
+std::string example_of(const Option& option) {
+  std::string item = option.type == SW_BOOL ? "true"
+                     : option.type == SW_CHOICE
+                         ? std::string(option.choices, std::strcspn(option.choices, "|"))
+                         : "text";
+  for (const double number : {option.max, option.min, (option.min + option.max) / 2, 3.0, 0.5}) {
+    const bool fits =
+        option.type == SW_NUMBER || (option.type == SW_INTEGER && number == std::floor(number));
+    if (fits && is_in_range(option, number)) item = fmt::to_string(number);
+  }
+  return option.length > 1 ? fmt::format("[{}]", fmt::join(std::vector(option.length, item), ", "))
+                           : item;
+}
+
+Json describe(std::span<const Option> schema) {
   Json options = Json::array();
-  for (const Option& option : options_of(schema)) {
+  for (const Option& option : schema) {
+    const bool required = option.fallback == Option::kRequired;
     options.push_back({{"name", option.name},
                        {"type", describe_type(option)},
-                       {"required", option.fallback == Option::kRequired},
-                       {"default", option.fallback != Option::kRequired ? option.fallback : ""},
+                       {"required", required},
+                       {"default", required ? "" : option.fallback},
                        {"live", (option.flags & SW_OPTION_LIVE) != 0},
                        {"help", option.help}});
+    if (required) options.back()["example"] = example_of(option);
   }
+  return options;
+}
+
+Json describe(const sw_schema& schema, const sw_plugin& plugin) {
   return {{"name", schema.name},
           {"plugin", plugin.name},
           {"help", schema.help},
           {"capture_safe", (schema.traits & SW_CAPTURE_SAFE) != 0},
-          {"options", options}};
+          {"options", describe(options_of(schema))}};
 }
 
 }  // namespace
@@ -58,7 +80,10 @@ Factory::Factory(const sw_host& host, const std::vector<std::string>& extra,
     plugins.emplace_back(&load_plugin(file, host), file);
     names.emplace_back(plugins.back().first->name);
   }
-  for (const std::string& name : preferred_) {
+  for (std::string& name : preferred_) {
+    for (const auto& [plugin, file] : plugins) {
+      if (name == file.string()) name = plugin->name;
+    }
     require(std::ranges::count(names, name) > 0, "'prefer' names the unknown plugin '", name, "'",
             suggest(name, names));
   }
@@ -133,7 +158,10 @@ std::string Factory::to_json() const {
     if (op.is_null()) op = describe(*entry.definition->schema, *entry.plugin);
     op["dtypes"][name_of(device)].push_back(stepwell::name_of(dtype));
   }
-  Json all = {{"plugins", Json::array()}, {"ops", Json::array()}, {"hooks", Json::array()}};
+  Json all = {{"settings", describe(Document::schema())},
+              {"plugins", Json::array()},
+              {"ops", Json::array()},
+              {"hooks", Json::array()}};
   for (const auto& [file, plugin] : plugins) all["plugins"].push_back(plugin);
   for (const auto& [key, op] : ops) all["ops"].push_back(op);
   for (const auto& [type, entry] : hooks_) {
@@ -143,3 +171,7 @@ std::string Factory::to_json() const {
 }
 
 }  // namespace stepwell::detail
+
+std::string stepwell::describe_options(std::span<const Option> schema) {
+  return detail::describe(schema).dump(2, ' ', false, detail::Json::error_handler_t::replace);
+}

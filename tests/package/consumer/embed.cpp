@@ -4,11 +4,10 @@
 namespace sw = stepwell;
 
 int main() try {
-  sw::Runtime runtime(
-      sw::Config::from_string("{plugins: [sign_sgd.so], hooks: [{type: sign_sgd, lr: 0.25}]}"));
+  sw::Runtime runtime(sw::Config::from_string("hooks: [{type: sgd, lr: 0.25}]"));
   const sw::Tensor weight = runtime.allocate(sw::DType::f32, {1});
   const sw::Tensor gradient = runtime.allocate(sw::DType::f32, {1});
-  float value = 7;
+  float value = 1;
   runtime.upload(gradient, &value);
   runtime.add_parameter("w", weight, gradient);
   runtime.prepare();

@@ -1,0 +1,9 @@
+cmake_minimum_required(VERSION 3.25)
+project(torch_tests CXX)
+
+add_subdirectory(../../apps/char_gpt char_gpt)
+
+find_package(stepwell REQUIRED)
+find_package(Torch REQUIRED)
+add_executable(adapter_test adapter_test.cpp)
+target_link_libraries(adapter_test PRIVATE stepwell::stepwell torch)
