@@ -13,7 +13,9 @@ float* scalar(const Tensor& tensor, const char* what) {
   return tensor.data<float>();
 }
 
-Task plan(const Context& context, const Operands& operands) {
+}  // namespace
+
+CrossEntropy CrossEntropy::of(const Context& context, const Operands& operands) {
   const auto& [inputs, outputs] = operands;
   require((inputs.size() == 2 || inputs.size() == 3) && outputs.size() == 2,
           "takes logits, labels and optionally a scale, and gives the loss and a gradient");
@@ -26,7 +28,7 @@ Task plan(const Context& context, const Operands& operands) {
   require(gradient.shape() == logits.shape() && gradient.dtype() == logits.dtype() &&
               gradient.is_contiguous() && gradient.data() != logits.data(),
           "the gradient must be another contiguous ", logits, ", not ", gradient);
-  const CrossEntropy job{
+  return {
       logits.data(),
       Indices(inputs[1], "the labels"),
       inputs.size() == 3 ? scalar(inputs[2], "the scale") : nullptr,
@@ -37,10 +39,14 @@ Task plan(const Context& context, const Operands& operands) {
       context.allocate<float>(logits.size(0)),
       context.reporter(),
       context.label(concat("the label {0} in row {1} is not one of ", logits.size(1), " classes"))};
+}
+
+Task CrossEntropy::plan(const Context& context, DType dtype) const {
+  const CrossEntropy& job = *this;
   if constexpr (kWithCuda) {
-    if (context.on_cuda()) return plan_on_cuda(context, job, logits.dtype());
+    if (context.on_cuda()) return plan_on_cuda(context, job, dtype);
   }
-  return visit_stored<float>(logits.dtype(), [&]<class Stored>(Stored) -> Task {
+  return visit_stored<float>(dtype, [&]<class Stored>(Stored) -> Task {
     return [=](Stream) {
       parallel_each(context, job.rows, ceil_div(kLogitsPerPiece, job.classes),
                     [&](int64_t row) { job.do_row<Stored>(row, SoloTeam{}); });
@@ -49,13 +55,13 @@ Task plan(const Context& context, const Operands& operands) {
   });
 }
 
-}  // namespace
-
 void add_cross_entropy(Plugin& plugin) {
   plugin.op({"softmax_cross_entropy",
              "logits [rows, classes], labels [rows], optionally an f32 scale -> the mean loss as "
              "f32, and the gradient of scale * loss."},
-            kDenseDTypes, plan);
+            kDenseDTypes, [](const Context& context, const Operands& operands) {
+              return CrossEntropy::of(context, operands).plan(context, operands.inputs[0].dtype());
+            });
 }
 
 }  // namespace stepwell::dense

@@ -1,4 +1,4 @@
-#include "primitives.hpp"
+#include "layers.hpp"
 
 namespace stepwell::dense {
 namespace {
@@ -10,66 +10,74 @@ std::unique_ptr<Primitives> primitives(const Context& context) {
   return cpu_primitives(context);
 }
 
-struct Layer {
-  Tensor input, weight, output;
-  bool relu;
-};
-
-void expect(const Tensor& tensor, DType dtype, const Shape& shape, const char* what, size_t layer) {
+const Tensor& expect(const Tensor& tensor, DType dtype, const Shape& shape, const char* what,
+                     size_t layer) {
   const Tensor expected(nullptr, dtype, shape, tensor.memory());
   require(tensor.dtype() == dtype && tensor.shape() == shape && tensor.is_contiguous(), "the ",
           what, " of layer ", layer + 1, " must be a contiguous ", expected, ", not ", tensor);
+  return tensor;
 }
 
-// `tensors` is the input, then two for each layer, of which the first is its weight.
+struct Activation {
+  bool relu, after_last;
+
+  static Activation of(const Context& context) {
+    return {context.option("activation").string() == "relu",
+            context.option("activate_last").flag()};
+  }
+};
+
+// `pairs` has two tensors for each layer, of which the first is its weight.
 template <class OutputOf>
-std::vector<Layer> describe(const Context& context, const std::vector<Tensor>& tensors,
-                            size_t count, const OutputOf& output_of) {
-  const bool relu = context.option("activation").string() == "relu";
-  const bool activate_last = context.option("activate_last").flag();
-  std::vector<Layer> layers;
-  Tensor input = tensors[0];
+std::vector<Layer> describe(Tensor input, std::span<const Tensor> pairs, Activation activation,
+                            const OutputOf& output_of) {
   require(input.rank() == 2 && input.count() > 0 && input.is_contiguous(),
           "the input must be a contiguous [rows, features] with some of each, not ", input);
-  for (size_t i = 0; i < count; ++i) {
-    const Layer layer{input, tensors[1 + 2 * i], output_of(i),
-                      relu && (i + 1 < count || activate_last)};
-    const int64_t width = greater<int64_t>(layer.weight.size(0), 1);
-    expect(layer.weight, input.dtype(), {width, input.size(1)}, "weight", i);
-    expect(layer.output, input.dtype(), {input.size(0), width}, "output", i);
-    layers.push_back(layer);
-    input = layer.output;
+  std::vector<Layer> layers;
+  for (size_t i = 0; i < pairs.size() / 2; ++i) {
+    const int64_t width = greater<int64_t>(pairs[2 * i].size(0), 1);
+    const Shape shape = {input.size(0), width};
+    layers.push_back({input,
+                      expect(pairs[2 * i], input.dtype(), {width, input.size(1)}, "weight", i),
+                      expect(output_of(i, shape), input.dtype(), shape, "output", i),
+                      activation.relu && (2 * i + 2 < pairs.size() || activation.after_last)});
+    input = layers.back().output;
   }
   return layers;
 }
 
-Task plan_forward(const Context& context, const Operands& operands) {
-  const size_t count = operands.outputs.size();
-  require(count > 0 && operands.inputs.size() == 1 + 2 * count,
-          "takes an input, then a weight and a bias for each output");
-  const auto layers =
-      describe(context, operands.inputs, count, [&](size_t i) { return operands.outputs[i]; });
+void add_biases(std::vector<Layer>& layers, std::span<const Tensor> pairs) {
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const Tensor& weight = layers[i].weight;
+    layers[i].bias = expect(pairs[2 * i + 1], weight.dtype(), {weight.size(0)}, "bias", i);
+  }
+}
+
+void add_gradients(std::vector<Layer>& layers, std::span<const Tensor> pairs) {
+  for (size_t i = 0; i < layers.size(); ++i) {
+    const Tensor& weight = layers[i].weight;
+    layers[i].weight_gradient =
+        expect(pairs[2 * i], weight.dtype(), weight.shape(), "weight gradient", i);
+    layers[i].bias_gradient =
+        expect(pairs[2 * i + 1], weight.dtype(), {weight.size(0)}, "bias gradient", i);
+  }
+}
+
+Task forward(const Context& context, const std::vector<Layer>& layers) {
   const auto device = primitives(context);
   std::vector<Task> tasks;
-  for (size_t i = 0; i < count; ++i) {
-    const Layer& layer = layers[i];
-    const Tensor& bias = operands.inputs[2 + 2 * i];
-    expect(bias, layer.input.dtype(), {layer.weight.size(0)}, "bias", i);
-    tasks.push_back(device->plan(
-        Product{layer.input, layer.weight, layer.output, false, true, bias.data(), layer.relu}));
+  tasks.reserve(layers.size());
+  for (const Layer& layer : layers) {
+    tasks.push_back(device->plan(Product{layer.input, layer.weight, layer.output, false, true,
+                                         layer.bias.data(), layer.relu}));
   }
   return in_turn(tasks);
 }
 
 // Only the chain of activation gradients is serial. Weight gradients branch off to a side stream.
-Task plan_backward(const Context& context, const Operands& operands) {
-  const size_t count = operands.outputs.size() / 2;
-  require(count > 0 && operands.inputs.size() == 2 + 2 * count,
-          "takes an input, each layer's weight and output, and the last output's gradient; and "
-          "gives each layer's weight and bias gradients, then the input's if it is wanted");
-  const auto layers = describe(context, operands.inputs, count,
-                               [&](size_t i) { return operands.inputs[2 + 2 * i]; });
-  const DType dtype = layers[0].input.dtype();
+Task backward(const Context& context, const std::vector<Layer>& layers, Tensor gradient,
+              const Tensor* input_gradient) {
+  const DType dtype = gradient.dtype();
   const auto chain = primitives(context);
   const auto branch = primitives(context);
   const Stream side = context.side_stream();
@@ -81,34 +89,80 @@ Task plan_backward(const Context& context, const Operands& operands) {
   };
 
   std::vector<Task> tasks;
-  Tensor gradient = operands.inputs.back();
-  expect(gradient, dtype, layers.back().output.shape(), "output's gradient", count - 1);
-  for (size_t i = count; i-- > 0;) {
+  for (size_t i = layers.size(); i-- > 0;) {
     const Layer& layer = layers[i];
-    const Tensor& of_weight = operands.outputs[2 * i];
-    const Tensor& of_bias = operands.outputs[2 * i + 1];
-    expect(of_weight, dtype, layer.weight.shape(), "weight gradient", i);
-    expect(of_bias, dtype, {layer.weight.size(0)}, "bias gradient", i);
-
-    const BiasGradient bias{gradient.data(),  layer.relu ? layer.output.data() : nullptr,
-                            of_bias.data(),   gradient.size(0),
-                            gradient.size(1), dtype};
+    const BiasGradient bias{gradient.data(),
+                            layer.relu ? layer.output.data() : nullptr,
+                            layer.bias_gradient.data(),
+                            gradient.size(0),
+                            gradient.size(1),
+                            dtype};
     tasks.push_back(layer.relu ? chain->plan(bias) : on_side(branch->plan(bias)));
-    const Product weight{gradient, layer.input, of_weight, true, false};
-    if (i == 0 && operands.outputs.size() == 2 * count) {
+    const Product weight{gradient, layer.input, layer.weight_gradient, true, false};
+    if (i == 0 && input_gradient == nullptr) {
       tasks.push_back(chain->plan(weight));
       break;
     }
     tasks.push_back(on_side(branch->plan(weight)));
-    const Tensor of_input =
-        i > 0 ? context.allocate(dtype, layer.input.shape()) : operands.outputs.back();
+    const Tensor of_input = i > 0 ? context.allocate(dtype, layer.input.shape()) : *input_gradient;
     expect(of_input, dtype, layer.input.shape(), "input gradient", i);
     tasks.push_back(chain->plan(Product{gradient, layer.weight, of_input}));
     gradient = of_input;
   }
-  const bool forks = count > 1 || !layers[0].relu || operands.outputs.size() > 2;
+  const bool forks = layers.size() > 1 || !layers[0].relu || input_gradient != nullptr;
   if (forks) tasks.emplace_back([=](Stream stream) { context.order(side, stream); });
   return in_turn(tasks);
+}
+
+Task plan_forward(const Context& context, const Operands& operands) {
+  const size_t count = operands.outputs.size();
+  require(count > 0 && operands.inputs.size() == 1 + 2 * count,
+          "takes an input, then a weight and a bias for each output");
+  const auto pairs = std::span(operands.inputs).subspan(1);
+  auto layers = describe(operands.inputs[0], pairs, Activation::of(context),
+                         [&](size_t i, const Shape&) { return operands.outputs[i]; });
+  add_biases(layers, pairs);
+  return forward(context, layers);
+}
+
+Task plan_backward(const Context& context, const Operands& operands) {
+  const size_t count = operands.outputs.size() / 2;
+  require(count > 0 && operands.inputs.size() == 2 + 2 * count,
+          "takes an input, each layer's weight and output, and the last output's gradient; and "
+          "gives each layer's weight and bias gradients, then the input's if it is wanted");
+  const auto pairs = std::span(operands.inputs).subspan(1, 2 * count);
+  auto layers = describe(operands.inputs[0], pairs, Activation::of(context),
+                         [&](size_t i, const Shape&) { return pairs[2 * i + 1]; });
+  add_gradients(layers, operands.outputs);
+  const Tensor& last = layers.back().output;
+  return backward(
+      context, layers,
+      expect(operands.inputs.back(), last.dtype(), last.shape(), "output's gradient", count - 1),
+      operands.outputs.size() > 2 * count ? &operands.outputs.back() : nullptr);
+}
+
+Task plan_classifier(const Context& context, const Operands& operands) {
+  const auto& [inputs, outputs] = operands;
+  require(inputs.size() >= 5 && inputs.size() % 2 == 1 && outputs.size() + 2 == inputs.size(),
+          "takes an input, labels, a scale, and each layer's weight and bias; and gives the loss, "
+          "and each layer's weight and bias gradients");
+  const DType dtype = inputs[0].dtype();
+  const auto pairs = std::span(inputs).subspan(3);
+  auto layers = describe(inputs[0], pairs, {true, false}, [&](size_t, const Shape& shape) {
+    return context.allocate(dtype, shape);
+  });
+  add_biases(layers, pairs);
+  add_gradients(layers, std::span(outputs).subspan(1));
+  const Tensor& logits = layers.back().output;
+  const Tensor gradient = context.allocate(dtype, logits.shape());
+  const CrossEntropy loss =
+      CrossEntropy::of(context, {{logits, inputs[1], inputs[2]}, {outputs[0], gradient}});
+  if constexpr (kWithCuda) {
+    if (Task fused = context.on_cuda() ? plan_narrow_on_cuda(context, layers, loss) : Task{})
+      return fused;
+  }
+  return in_turn({forward(context, layers), loss.plan(context, dtype),
+                  backward(context, layers, gradient, nullptr)});
 }
 
 }  // namespace
@@ -128,6 +182,11 @@ void add_layers(Plugin& plugin) {
              "and bias gradients, and optionally x's.",
              options},
             kDenseDTypes, plan_backward);
+  plugin.op({"dense_classifier",
+             "x, labels, an f32 scale, then each layer's weight and bias -> the loss, and each "
+             "weight's and bias's gradient: dense_forward, softmax_cross_entropy and "
+             "dense_backward in one, fused for small 16-bit layers."},
+            kDenseDTypes, plan_classifier);
 }
 
 }  // namespace stepwell::dense

@@ -1,5 +1,5 @@
 #include "aggregate.hpp"
-#include "cross_entropy.hpp"
+#include "layers.hpp"
 
 STEPWELL_PLUGIN(dense, plugin) {
   using namespace stepwell::dense;

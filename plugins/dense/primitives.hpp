@@ -39,6 +39,4 @@ class Primitives {
 std::unique_ptr<Primitives> cpu_primitives(const Context& context);
 std::unique_ptr<Primitives> cuda_primitives(const Context& context);
 
-void add_layers(Plugin& plugin);
-
 }  // namespace stepwell::dense

@@ -13,21 +13,27 @@ struct Stack {
   Operand input, output_gradient;
   std::vector<Operand> weights, biases, outputs, gradients;
 
-  Stack(DType dtype, int64_t rows, const Shape& widths)
+  // With a gain, weights are scaled to keep the activations near to one.
+  Stack(DType dtype, int64_t rows, const Shape& widths, double gain = 0)
       : input{dtype, {rows, widths[0]}, normal(rows * widths[0], 1, dtype)},
         output_gradient{dtype, {rows, widths.back()}, normal(rows * widths.back(), 2, dtype)} {
     const double tolerance = std::max(2e-6, epsilon(dtype));
     for (size_t i = 1; i < widths.size(); ++i) {
       weights.push_back({dtype,
                          {widths[i], widths[i - 1]},
-                         normal(widths[i] * widths[i - 1], 10 + i, dtype, 0.2)});
+                         normal(widths[i] * widths[i - 1], 10 + i, dtype,
+                                gain > 0 ? gain / std::sqrt(widths[i - 1]) : 0.2)});
       biases.push_back({dtype, {widths[i]}, normal(widths[i], 20 + i, dtype)});
       outputs.push_back(
           {dtype, {rows, widths[i]}, forward(i - 1, i + 1 < widths.size()), tolerance});
     }
-    Values flowing = output_gradient.values;
+    go_back(output_gradient.values, tolerance);
+  }
+
+  void go_back(Values flowing, double tolerance) {
+    gradients.clear();
     for (size_t i = weights.size(); i-- > 0;) flowing = backward(i, flowing, tolerance);
-    gradients.push_back({dtype, input.shape, flowing, tolerance});
+    gradients.push_back({input.dtype, input.shape, flowing, tolerance});
   }
 
   const Operand& input_of(size_t layer) const { return layer == 0 ? input : outputs[layer - 1]; }
@@ -63,6 +69,27 @@ struct Stack {
     }
     gradients.insert(gradients.begin(), {of_weight, of_bias});
     return rounded(of_input, input.dtype);
+  }
+};
+
+struct Loss {
+  static constexpr double kScale = 64;
+  double mean = 0;
+  Values gradient;
+
+  Loss(const Values& logits, const Values& labels) {
+    const size_t classes = logits.size() / labels.size();
+    const auto rows = static_cast<double>(labels.size());
+    for (size_t row = 0; row < labels.size(); ++row) {
+      double sum = 0;
+      for (size_t i = 0; i < classes; ++i) sum += std::exp(logits[row * classes + i]);
+      for (size_t i = 0; i < classes; ++i) {
+        const double probability = std::exp(logits[row * classes + i]) / sum;
+        const bool is_label = static_cast<double>(i) == labels[row];
+        if (is_label) mean -= std::log(probability) / rows;
+        gradient.push_back(kScale * (probability - (is_label ? 1 : 0)) / rows);
+      }
+    }
   }
 };
 
@@ -103,23 +130,37 @@ TEST_P(Dense, CrossEntropyAgreesWithFloat64) {
       Values logits = normal(rows * classes, 1, dtype, 3);
       logits[0] = 200;  // Overflows a softmax that does not subtract the peak.
       const Values labels = integers(rows, classes, 2);
-      double loss = 0;
-      Values gradient(logits.size());
-      for (int64_t row = 0; row < rows; ++row) {
-        double sum = 0;
-        for (int64_t i = 0; i < classes; ++i) sum += std::exp(logits[row * classes + i]);
-        for (int64_t i = 0; i < classes; ++i) {
-          const double probability = std::exp(logits[row * classes + i]) / sum;
-          const bool is_label = static_cast<double>(i) == labels[row];
-          if (is_label) loss -= std::log(probability) / static_cast<double>(rows);
-          gradient[row * classes + i] =
-              64 * (probability - (is_label ? 1 : 0)) / static_cast<double>(rows);
-        }
-      }
-      check(
-          {"softmax_cross_entropy",
-           {{dtype, {rows, classes}, logits}, {DType::i32, {rows}, labels}, {DType::f32, {}, {64}}},
-           {{DType::f32, {}, {loss}, 1e-6}, {dtype, {rows, classes}, gradient, 1e-6}}});
+      const Loss loss(logits, labels);
+      check({"softmax_cross_entropy",
+             {{dtype, {rows, classes}, logits},
+              {DType::i32, {rows}, labels},
+              {DType::f32, {}, {Loss::kScale}}},
+             {{DType::f32, {}, {loss.mean}, 1e-6}, {dtype, {rows, classes}, loss.gradient, 1e-6}}});
+    }
+  }
+}
+
+TEST_P(Dense, ClassifierAgreesWithFloat64) {
+  auto stacks = kStacks;
+  stacks.insert(stacks.end(), {{48, {784, 256, 128, 10}},
+                               {20, {40, 7}},
+                               {17, {9, 300, 24, 150, 33, 16, 35}},
+                               {1030, {8, 8, 3}}});
+  for (const DType dtype : kDTypes) {
+    for (const auto& [rows, widths] : stacks) {
+      Stack stack(dtype, rows, widths, 1);
+      const Values labels = integers(rows, widths.back(), 2);
+      const Loss loss(stack.outputs.back().values, labels);
+      // One activation that rounds the other way moves its row's softmax.
+      stack.go_back(rounded(loss.gradient, dtype), std::max(1e-5, 2 * epsilon(dtype)));
+      std::vector<Operand> inputs = {
+          stack.input, {DType::i64, {rows}, labels}, {DType::f32, {}, {Loss::kScale}}};
+      for (size_t i = 0; i < stack.weights.size(); ++i)
+        inputs.insert(inputs.end(), {stack.weights[i], stack.biases[i]});
+      std::vector<Operand> outputs = {{DType::f32, {}, {loss.mean}, 1e-6 + epsilon(dtype) / 4}};
+      outputs.insert(outputs.end(), stack.gradients.begin(), stack.gradients.end() - 1);
+      SCOPED_TRACE(sw::concat(dtype, ", ", rows, " rows"));
+      check({"dense_classifier", inputs, outputs});
     }
   }
 }

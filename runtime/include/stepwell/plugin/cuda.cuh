@@ -26,24 +26,40 @@ __device__ inline void await_previous_kernel() {
 #endif
 }
 
+struct Grid {
+  int64_t blocks;
+  int threads;
+  size_t shared_bytes = 0;
+  unsigned cluster = 1;  // Blocks that see each other's shared memory, from Hopper on.
+};
+
 // A task that launches `kernel` with arguments that are fixed now.
+template <class... Parameters>
+Task launcher(void (*kernel)(Parameters...), Grid grid,
+              std::type_identity_t<Parameters>... arguments) {
+  require(grid.blocks <= INT32_MAX, "the work needs ", grid.blocks,
+          " blocks, and a grid holds 2^31 - 1");
+  cudaFuncAttributes compiled{};
+  check(cudaFuncGetAttributes(&compiled, kernel));  // Also loads it now, and not in a step.
+  const unsigned attribute_count = compiled.ptxVersion < 90 ? 0 : grid.cluster == 1 ? 1 : 2;
+  return [=](Stream stream) {
+    if (grid.blocks == 0) return;
+    cudaLaunchAttribute attributes[2] = {};
+    attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[0].val.programmaticStreamSerializationAllowed = 1;
+    attributes[1].id = cudaLaunchAttributeClusterDimension;
+    attributes[1].val.clusterDim = {grid.cluster, 1, 1};
+    const cudaLaunchConfig_t config{dim3(grid.blocks), dim3(grid.threads),
+                                    grid.shared_bytes, static_cast<cudaStream_t>(stream),
+                                    attributes,        attribute_count};
+    check(cudaLaunchKernelEx(&config, kernel, arguments...));
+  };
+}
+
 template <class... Parameters>
 Task launcher(void (*kernel)(Parameters...), int64_t blocks, int threads,
               std::type_identity_t<Parameters>... arguments) {
-  require(blocks <= INT32_MAX, "the work needs ", blocks, " blocks, and a grid holds 2^31 - 1");
-  cudaFuncAttributes compiled{};
-  check(cudaFuncGetAttributes(&compiled, kernel));  // Also loads it now, and not in a step.
-  const bool awaits = compiled.ptxVersion >= 90;
-  return [=](Stream stream) {
-    if (blocks == 0) return;
-    cudaLaunchAttribute overlap{};
-    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    overlap.val.programmaticStreamSerializationAllowed = 1;
-    const cudaLaunchConfig_t config{
-        dim3(blocks), dim3(threads),   0, static_cast<cudaStream_t>(stream),
-        &overlap,     awaits ? 1U : 0U};
-    check(cudaLaunchKernelEx(&config, kernel, arguments...));
-  };
+  return launcher(kernel, Grid{blocks, threads}, arguments...);
 }
 
 __device__ inline int64_t global_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }

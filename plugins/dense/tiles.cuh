@@ -1,0 +1,156 @@
+// 16 x 16 tiles of 16-bit matrices in shared memory, on the tensor cores.
+#pragma once
+
+#include <stepwell/plugin/packet.cuh>
+
+namespace stepwell::dense {
+
+using namespace kit;
+using Bits = uint16_t;  // An f16 or a bf16.
+
+inline constexpr int kTile = 16;
+inline constexpr int kPerVector = kVectorBytes / sizeof(Bits);
+
+// Row-major, in global memory. It reads as zero beyond its edges.
+struct Matrix {
+  Bits* data;
+  int rows, columns, pitch;
+};
+
+// Row-major, in shared memory. A spare vector in each row spreads a column over the banks.
+struct Panel {
+  int offset, rows, columns;
+
+  SW_INLINE int pitch() const { return columns + kPerVector; }
+  SW_INLINE int bytes() const { return rows * pitch() * static_cast<int>(sizeof(Bits)); }
+  __device__ Bits* at(int row, int column) const {
+    extern __shared__ __align__(kVectorBytes) char shared[];
+    return reinterpret_cast<Bits*>(shared + offset) + row * pitch() + column;
+  }
+
+  // Starts to fill it from `matrix`, from that row and column on. kLanes threads share a row.
+  template <int kThreads, int kLanes>
+  __device__ void fetch(const Matrix& matrix, int first_row, int first_column) const {
+    const bool aligned = are_vector_aligned(matrix.data) && matrix.pitch % kPerVector == 0;
+    for_each_vector<kThreads, kLanes>([&](int row, int column) {
+      const int left = first_row + row < matrix.rows ? matrix.columns - first_column - column : 0;
+      const Bits* from = matrix.data;
+      if (left > 0) from += (first_row + row) * matrix.pitch + first_column + column;
+      if (aligned) {
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address(row, column)),
+                     "l"(from), "r"(2 * min(max(left, 0), kPerVector))
+                     : "memory");
+      } else {
+        const auto words = GpuPacket<kPerVector>{0, left, false}.load<2>(from, 2);
+        *reinterpret_cast<uint4*>(at(row, column)) = bit_cast<uint4>(words);
+      }
+    });
+  }
+
+  // To a matrix of our own, whose rows are aligned and padded to hold it.
+  template <int kThreads, int kLanes>
+  __device__ void store(const Matrix& matrix, int first_row, int first_column) const {
+    for_each_vector<kThreads, kLanes>([&](int row, int column) {
+      Bits* to = matrix.data + (first_row + row) * matrix.pitch + first_column + column;
+      *reinterpret_cast<uint4*>(global(to)) = *reinterpret_cast<const uint4*>(at(row, column));
+    });
+  }
+
+  __device__ uint32_t address(int row, int column) const {
+    return __cvta_generic_to_shared(at(row, column));
+  }
+
+ private:
+  template <int kThreads, int kLanes, class Body>
+  __device__ void for_each_vector(const Body& body) const {
+#pragma unroll 1
+    for (int column = threadIdx.x % kLanes * kPerVector; column < columns;
+         column += kLanes * kPerVector) {
+#pragma unroll 1
+      for (int row = threadIdx.x / kLanes; row < rows; row += kThreads / kLanes) body(row, column);
+    }
+  }
+};
+
+__device__ inline void await_fetches() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+  __syncthreads();
+}
+
+// A warp's factor of a product: quarters, by the half of the result and the half of the depth.
+struct Factor {
+  uint32_t quarter[2][2];
+
+  __device__ static Factor along_rows(const Panel& panel, int outer, int depth) {
+    Factor f;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(f.quarter[0][0]), "=r"(f.quarter[1][0]), "=r"(f.quarter[0][1]),
+                   "=r"(f.quarter[1][1])
+                 : "r"(lane_address(panel, outer, depth))
+                 : "memory");
+    return f;
+  }
+  __device__ static Factor along_columns(const Panel& panel, int outer, int depth) {
+    Factor f;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(f.quarter[0][0]), "=r"(f.quarter[0][1]), "=r"(f.quarter[1][0]),
+                   "=r"(f.quarter[1][1])
+                 : "r"(lane_address(panel, depth, outer))
+                 : "memory");
+    return f;
+  }
+  template <class Stored>
+  __device__ static Factor ones() {
+    const uint32_t pair = convert<Stored>(1.0F).bits * 0x10001U;
+    return {{{pair, pair}, {pair, pair}}};
+  }
+
+ private:
+  __device__ static uint32_t lane_address(const Panel& panel, int row, int column) {
+    const int lane = threadIdx.x % kWarp;
+    return panel.address(row + lane % kTile, column + lane / kTile * kPerVector);
+  }
+};
+
+// A warp's fp32 sums. Each lane has four in each half of the columns.
+template <class Stored>
+struct Sums {
+  float at[2][4] = {};
+
+  __device__ static int row(int lane, int i) { return lane / 4 + i / 2 * 8; }
+  __device__ static int column(int half, int lane, int i) {
+    return half * 8 + lane % 4 * 2 + i % 2;
+  }
+
+  __device__ void add_product(const Factor& left, const Factor& right) {
+#define SW_MMA(type)                                                               \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                       \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"       \
+      : "+f"(at[half][0]), "+f"(at[half][1]), "+f"(at[half][2]), "+f"(at[half][3]) \
+      : "r"(left.quarter[0][0]), "r"(left.quarter[1][0]), "r"(left.quarter[0][1]), \
+        "r"(left.quarter[1][1]), "r"(right.quarter[half][0]), "r"(right.quarter[half][1]))
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      if constexpr (std::is_same_v<Stored, BFloat16>) {
+        SW_MMA("bf16");
+      } else {
+        SW_MMA("f16");
+      }
+    }
+#undef SW_MMA
+  }
+
+  // body(row, column, first, second), for this lane's pairs of neighbours.
+  template <class Body>
+  __device__ void for_each_pair(const Body& body) const {
+    const int lane = threadIdx.x % kWarp;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+#pragma unroll
+      for (int i = 0; i < 4; i += 2)
+        body(row(lane, i), column(half, lane, i), at[half][i], at[half][i + 1]);
+    }
+  }
+};
+
+}  // namespace stepwell::dense
