@@ -1,6 +1,7 @@
 # Fashion-MNIST (Zalando SE, MIT licence), from the package dataset-fashion-mnist.
 device: auto
 seed: 1
+prefetch: true
 
 hooks:
   - {type: sampler}

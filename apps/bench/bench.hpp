@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +11,8 @@ struct Request {
   std::vector<std::string> filters;
   std::string device = "auto";
   std::string optimizer;
+  std::optional<uint64_t> sweep;  // A seed: random cases instead of the named ones.
+  int count = 200;
   bool json = false;
 };
 

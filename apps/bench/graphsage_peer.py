@@ -3,30 +3,16 @@
 It reads each distinct row once, in place and in address order, on other streams while the step
 before computes. The model is compiled, and Adam is fused. Its draws are stratified, which is
 cheaper than Stepwell's exact ones, and it checks nothing.
-
-Usage: python apps/bench/graphsage_peer.py
 """
 
-import time
+from collections.abc import Callable
 
 import torch
+from peer_training import in_place
 from torch import Tensor, nn
 
 NODES, EDGES, FEATURES, CLASSES = 2_449_029, 61_859_140, 100, 47
 TRAINING_NODES, BATCH, FANOUTS = 196_615, 1024, (15, 10, 5)
-
-
-class InPlace:
-    """Shows pinned memory to PyTorch as if it were the GPU's."""
-
-    def __init__(self, pinned: Tensor) -> None:
-        self.pinned = pinned
-        self.__cuda_array_interface__ = {
-            "shape": tuple(pinned.shape),
-            "typestr": "<i8",
-            "data": (pinned.data_ptr(), False),
-            "version": 2,
-        }
 
 
 def power_law_graph() -> tuple[Tensor, Tensor]:
@@ -70,15 +56,16 @@ class Sage(nn.Module):
         return nn.functional.cross_entropy(hidden.float(), labels)
 
 
-def main() -> None:
+def make_step() -> Callable[[], None]:
     offsets, neighbours = power_law_graph()
-    pinned = torch.rand(NODES, FEATURES).bfloat16().view(torch.int64).pin_memory()
-    table = torch.as_tensor(InPlace(pinned), device="cuda")  # As words, for wide loads.
+    table = in_place(torch.rand(NODES, FEATURES, device="cpu").bfloat16().pin_memory())
     model = Sage().cuda().bfloat16()
     loss_of = torch.compile(model)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
     main_stream = torch.cuda.current_stream()
     sampling, side = (torch.cuda.Stream(priority=p) for p in (-1, 0))  # type: ignore[no-untyped-call]
+
+    torch.cuda.synchronize()
 
     def next_batch() -> tuple[Tensor, Tensor, list[Tensor], Tensor]:
         with torch.cuda.stream(sampling):
@@ -95,22 +82,14 @@ def main() -> None:
         torch._dynamo.mark_dynamic(rows, 0)
         return rows, places, counts, labels
 
-    def microseconds(steps: int) -> float:
-        batch = next_batch()
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        for _ in range(steps):
-            main_stream.wait_stream(side)
-            ready, batch = batch, next_batch()
-            loss_of(*ready).backward()  # type: ignore[no-untyped-call]
-            optimizer.step()
-            optimizer.zero_grad()
-        torch.cuda.synchronize()
-        return (time.perf_counter() - start) * 1e6 / steps
+    batch = next_batch()
 
-    microseconds(5)
-    print(f"PyTorch: {microseconds(50):.0f} us a step")
+    def step() -> None:
+        nonlocal batch
+        main_stream.wait_stream(side)
+        ready, batch = batch, next_batch()
+        loss_of(*ready).backward()  # type: ignore[no-untyped-call]
+        optimizer.step()
+        optimizer.zero_grad()
 
-
-if __name__ == "__main__":
-    main()
+    return step

@@ -3,8 +3,6 @@
 namespace bench {
 namespace {
 
-using Sizes = std::vector<int64_t>;
-
 Sizes gpt2(int64_t d, int layers) {
   Sizes sizes = {50257 * d, 1024 * d};
   for (int i = 0; i < layers; ++i) {

@@ -1,108 +1,127 @@
-"""Times PyTorch on some of the cases of `stepwell bench`, and prints the two side by side.
+"""Runs `stepwell bench`, times the same work in PyTorch and JAX, and prints them side by side."""
 
-Usage: python apps/bench/peers.py STEPWELL {cpu,cuda} [CASE...]
-"""
-
+import argparse
 import json
+import math
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
+from typing import Any
 
+import peer_forms
 import torch
-
-Work = Callable[[], object]
-
-
-def gpt2_sizes(width: int = 768, layers: int = 12) -> list[int]:
-    matrices = [3 * width * width, width * width, 4 * width * width, 4 * width * width]
-    vectors = [3 * width, 4 * width] + 6 * [width]
-    return [50257 * width, 1024 * width, width, width] + layers * (matrices + vectors)
+from peer_forms import Form, Run
 
 
-def adamw(device: str, guarded: bool, dtype: torch.dtype = torch.float32) -> Work:
-    """Fused AdamW. When guarded, the norm is the finite check, and clipping rides on its scale."""
-    masters = [torch.randn(size, device=device) for size in gpt2_sizes()]
-    wide = [torch.randn_like(master) for master in masters]
-    for master, gradient in zip(masters, wide, strict=True):
-        master.grad = gradient
-    weights = [master.to(dtype) for master in masters]
-    gradients = [gradient.to(dtype) for gradient in wide]
-    optimizer = torch.optim.AdamW(masters, lr=1e-4, fused=True, capturable=device == "cuda")
+@dataclass
+class Best:
+    us: float = math.inf
+    form: str = ""
 
-    def step() -> None:
-        if guarded:
-            norm = torch.nn.utils.get_total_norm(gradients, foreach=True).float()
-            vars(optimizer).update(
-                grad_scale=norm.clamp(min=1), found_inf=1 - norm.isfinite().float()
-            )
-        if dtype != torch.float32:
-            torch._foreach_copy_(wide, gradients)
-        optimizer.step()
-        if dtype != torch.float32:
-            torch._foreach_copy_(weights, masters)
-
-    return step
+    def offer(self, us: float, form: str) -> None:
+        if us < self.us:
+            self.us, self.form = us, form
 
 
-def clipped_adamw(device: str) -> Work:
-    """As PyTorch's documentation has it: clip in place, and then step."""
-    weights = [torch.randn(size, device=device) for size in gpt2_sizes()]
-    for weight in weights:
-        weight.grad = torch.randn_like(weight)
-    optimizer = torch.optim.AdamW(weights, lr=1e-4, fused=True, capturable=device == "cuda")
-    return lambda: (torch.nn.utils.clip_grad_norm_(weights, 1), optimizer.step())
+def microseconds(run: Run, is_quick: bool) -> float:
+    """As Stepwell's own timer: the median of samples that each end with one wait."""
 
-
-def multinomial(device: str, rows: int, categories: int, draws: int, replace: bool) -> Work:
-    weights = torch.rand(rows, categories, device=device)
-    return partial(torch.multinomial, weights, draws, replace)
-
-
-CASES: dict[str, Callable[[str], Work]] = {
-    "adamw/gpt2": partial(adamw, guarded=False),
-    "step-f32/gpt2": partial(adamw, guarded=True),
-    "step-f32/gpt2 clipped": clipped_adamw,
-    "step/gpt2": partial(adamw, guarded=True, dtype=torch.bfloat16),
-    "stats/f32/2^27": lambda device: torch.randn(2**27, device=device).sum,  # One sum, no more.
-    "multinomial/1x2^20/2^20": lambda device: multinomial(device, 1, 2**20, 2**20, True),
-    "distinct/1x2^20/4096": lambda device: multinomial(device, 1, 2**20, 4096, False),
-}
-
-
-def replayed(work: Work) -> Work:
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        work()
-    return graph.replay
-
-
-def microseconds(work: Work, device: str) -> float:
     def sample(repeats: int) -> float:
         start = time.perf_counter()
         for _ in range(repeats):
-            work()
-        if device == "cuda":
+            run()
+        if torch.cuda.is_initialized():
             torch.cuda.synchronize()
         return (time.perf_counter() - start) * 1e6 / repeats
 
-    sample(2)
-    if device == "cuda":
-        work = replayed(work)
-    repeats = 1 + int(25_000 / sample(3))
-    return statistics.median(sample(repeats) for _ in range(11))
+    sample(1)
+    repeats = 1 + int((3000 if is_quick else 25_000) / sample(2))
+    return statistics.median(sample(repeats) for _ in range(5 if is_quick else 11))
 
 
-def main(stepwell: str, device: str, *names: str) -> None:
-    print(f"{'case':32}{'Stepwell, us':>14}{'PyTorch, us':>14}{'ratio':>8}")
-    for name in names or CASES:
-        command = [stepwell, "bench", name.split()[0], "--device", device, "--json"]
-        ours = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)[0]["us"]
-        theirs = microseconds(CASES[name](device), device)
-        print(f"{name:32}{ours:14.1f}{theirs:14.1f}{theirs / ours:8.2f}", flush=True)
+def replayed(run: Run) -> Run:
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin()
+    try:
+        run()
+    finally:
+        graph.capture_end()
+    return graph.replay
+
+
+def time_forms(forms: list[Form], arguments: argparse.Namespace) -> tuple[Best, Best]:
+    """The fastest of all, and the fastest without a graph."""
+    best, eager = Best(), Best()
+    is_quick = arguments.sweep is not None
+    for form in forms:
+        if form.compiles and (is_quick or arguments.no_compile):
+            continue
+        try:
+            with torch.device(arguments.device):
+                run = form.make()
+            us = microseconds(run, is_quick) / form.steps
+            best.offer(us, form.name)
+            if form.replays:
+                eager.offer(us, form.name)
+            if form.replays and arguments.device == "cuda":
+                best.offer(microseconds(replayed(run), is_quick), form.name + ", replayed")
+        except (ImportError, RuntimeError) as error:
+            print(f"{form.name} could not run: {str(error).splitlines()[0]}", file=sys.stderr)
+    return best, eager
+
+
+def figure(value: float | None, width: int, form: str) -> str:
+    return f"{value:{width}{form}}" if value and math.isfinite(value) else " " * width
+
+
+def describe(row: dict[str, Any], limits: dict[str, float]) -> str:
+    limit = limits.get("limit/host-to-device" if row["work"].get("on_host") else "limit/copy")
+    on_device = not row["case"].startswith("host/")
+    share = row["bytes"] / row["us"] / limit if row["bytes"] and limit and on_device else None
+    best, eager = row["best"], row["eager"]
+    return (
+        figure(row["us"], 11, ".1f")
+        + figure(best.us, 11, ".1f")
+        + figure(best.us / row["us"], 8, ".2f")
+        + figure(row["eager_us"] and eager.us / row["eager_us"], 8, ".2f")
+        + figure(share, 7, ".0%")
+        + f"  {row['case']}"
+        + (f"  ({best.form})" if best.form else "")
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stepwell", help="the program")
+    parser.add_argument("filters", nargs="*", help="as for `stepwell bench`")
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--sweep", metavar="SEED", help="random shapes, sorted by their ratios")
+    parser.add_argument("--count", default="200", help="how many of them")
+    parser.add_argument("--no-compile", action="store_true", help="no torch.compile or JAX")
+    arguments = parser.parse_args()
+
+    command = [arguments.stepwell, "bench", "--json", "--device", arguments.device]
+    if arguments.sweep is not None:
+        command += ["--sweep", arguments.sweep, "--count", arguments.count]
+    command += ["limit/", *arguments.filters] if arguments.filters else []
+    rows = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    limits = {r["case"]: r["bytes"] / r["us"] for r in rows if r["case"].startswith("limit/")}
+
+    if arguments.device == "cuda":  # The default stream cannot be captured.
+        torch.cuda.set_stream(torch.cuda.Stream())  # type: ignore[no-untyped-call]
+    print(f"PyTorch {torch.__version__}")
+    print(f"{'us':>11}{'peer, us':>11}{'ratio':>8}{'eager':>8}{'limit':>7}  case  (best peer)")
+    for row in rows:
+        row["best"], row["eager"] = time_forms(peer_forms.of(row["work"]), arguments)
+        torch.cuda.empty_cache()
+        if arguments.sweep is None:
+            print(describe(row, limits), flush=True)
+    if arguments.sweep is not None:
+        for row in sorted(rows, key=lambda row: row["best"].us / row["us"]):
+            print(describe(row, limits))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,56 +1,60 @@
 #include <random>
 
-#include "case.hpp"
+#include "trial.hpp"
 
 namespace bench {
 namespace {
 
-constexpr int64_t kDeviceBytes = int64_t{2} << 30;
-constexpr int64_t kHostBytes = int64_t{8} << 30;
-constexpr int64_t kRequests = 1 << 20;
-
-double time_gather(sw::Runtime& runtime, const sw::Tensor& table, const RandomFill& fill,
-                   const std::vector<int64_t>& wanted) {
+Timing time_requests(const Trial& trial, sw::Runtime& runtime, const sw::Tensor& table,
+                     const RandomFill& fill, const std::vector<int64_t>& wanted) {
   const int64_t width = table.size(1);
-  const sw::Tensor indices = runtime.allocate(sw::DType::i64, {kRequests});
+  const int64_t requests = std::ssize(wanted);
+  const sw::Tensor indices = runtime.allocate(sw::DType::i64, {requests});
   runtime.upload(indices, wanted.data());
-  const sw::Tensor output = runtime.allocate(sw::DType::f32, {kRequests, width});
+  const sw::Tensor output = runtime.allocate(table.dtype(), {requests, width});
   const sw::Op op = runtime.plan("gather_rows", {table, indices}, {output});
 
   op.enqueue();
-  for (int64_t at = kRequests - 1; at >= 0; at -= kRequests / 64) {
-    const auto row = download<float>(runtime, output.rows(at, at + 1));
+  for (int64_t at = requests - 1; at >= 0; at -= sw::ceil_div(requests, 64)) {
+    const auto row = download(runtime, output.rows(at, at + 1));
     for (int64_t i = 0; i < width; ++i)
       expect_near(row[i], fill.at(wanted[at] * width + i), 0, "a gathered value");
   }
-  return time_replays(runtime, [&](sw::Stream stream) { op.enqueue(stream); });
+  // From the host, only the bytes that cross the bus count.
+  return table.memory() == sw::Memory::device || !runtime.device().is_cuda()
+             ? trial.time_op(runtime, op, {indices, output, output})
+             : trial.time_op(runtime, op, {output});
 }
 
-double time_uniform(const std::string& device, int64_t row_bytes, bool on_host) {
-  sw::Runtime runtime(configure(device));
-  const int64_t rows = (on_host ? kHostBytes : kDeviceBytes) / row_bytes;
-  const RandomFill fill(runtime, sw::DType::f32, RandomFill::Kind::normal);
-  const sw::Table table = runtime.allocate_table(
-      sw::DType::f32, {row_bytes / 4}, {{rows, on_host ? sw::Device{} : runtime.device()}});
-  fill.write(table);
+Timing time_uniform(const Trial& trial) {
+  sw::Runtime runtime(trial.configure());
+  const int64_t rows = trial["rows"];
+  const RandomFill fill(runtime, trial.dtype(), RandomFill::Kind::normal);
   std::mt19937_64 random(1);
-  std::vector<int64_t> wanted(kRequests);
+  std::vector<int64_t> wanted(trial["requests"]);
   for (int64_t& row : wanted) row = static_cast<int64_t>(random() % rows);
-  return time_gather(runtime, table, fill, wanted);
+  if (trial["on_host"] == 0) {
+    return time_requests(trial, runtime, fill.make({rows, trial["columns"]}, trial["offset"]), fill,
+                         wanted);
+  }
+  const sw::Table table =
+      runtime.allocate_table(trial.dtype(), {trial["columns"]}, {{rows, sw::Device{}}});
+  fill.write(table);
+  return time_requests(trial, runtime, table, fill, wanted);
 }
 
 // The row of rank r is wanted in proportion to 1 / r, and ranks are scattered over the table.
-double time_zipf(const std::string& device, int64_t gpu_bytes) {
+Timing time_zipf(const Trial& trial) {
   constexpr int64_t kWidth = 64;
-  constexpr int64_t kRows = kHostBytes / (4 * kWidth);
+  constexpr int64_t kRows = (int64_t{8} << 30) / (4 * kWidth);
   constexpr int64_t kScatter = 20'737'901;
-  sw::Runtime runtime(configure(device));
+  sw::Runtime runtime(trial.configure());
   std::vector<double> counts(kRows);
   for (int64_t rank = 0; rank < kRows; ++rank)
     counts[rank * kScatter % kRows] = 1 / static_cast<double>(rank + 1);
   std::mt19937_64 random(1);
   std::discrete_distribution<int64_t> zipf(counts.begin(), counts.end());
-  std::vector<int64_t> wanted(kRequests);
+  std::vector<int64_t> wanted(1 << 20);
   for (int64_t& row : wanted) row = zipf(random);
 
   const RandomFill fill(runtime, sw::DType::f32, RandomFill::Kind::normal);
@@ -58,28 +62,33 @@ double time_zipf(const std::string& device, int64_t gpu_bytes) {
   const sw::Tensor array(values.get(), sw::DType::f32, {kRows, kWidth}, sw::Memory::host);
   fill.write(array);
   const sw::Tensor heat(counts.data(), sw::DType::f64, {kRows}, sw::Memory::host);
-  return time_gather(runtime, runtime.make_table(array, {.counts = heat, .gpu_bytes = gpu_bytes}),
-                     fill, wanted);
+  const sw::Table table =
+      runtime.make_table(array, {.counts = heat, .gpu_bytes = trial["gpu_bytes"]});
+  Timing timing = time_requests(trial, runtime, table, fill, wanted);
+  timing.bytes = NAN;  // Repeated rows cross once.
+  return timing;
+}
+
+// The hardware's limit: a copy by the driver, or on the CPU by every thread.
+Timing time_memcpy(const Trial& trial) {
+  sw::Runtime runtime(trial.configure());
+  const sw::Shape shape = {trial["bytes"] / 4};
+  const RandomFill fill(runtime, sw::DType::f32, RandomFill::Kind::normal);
+  const sw::Tensor to = runtime.allocate(sw::DType::f32, shape);
+  const bool on_host = trial["on_host"] != 0;
+  const sw::Table from = runtime.allocate_table(
+      sw::DType::f32, {}, {{shape[0], on_host ? sw::Device{} : runtime.device()}});
+  fill.write(from);
+  if (!runtime.device().is_cuda())
+    return trial.time_op(runtime, runtime.plan("copy", {from}, {to}), {from, to});
+  return {trial.time(runtime, [&](sw::Stream stream) { runtime.copy(to, from, stream); }), NAN,
+          static_cast<double>(to.bytes()) * (on_host ? 1 : 2)};
 }
 
 }  // namespace
 
-void add_gather_cases(std::vector<Case>& cases) {
-  for (const int64_t bytes : {32, 100, 256, 2408}) {
-    cases.push_back({sw::concat("gather/device/", bytes, "B"), [=](const std::string& device) {
-                       return time_uniform(device, bytes, false);
-                     }});
-  }
-  for (const int64_t bytes : {256, 400}) {
-    cases.push_back({sw::concat("gather/host/", bytes, "B"),
-                     [=](const std::string& device) { return time_uniform(device, bytes, true); },
-                     true});
-  }
-  cases.push_back(
-      {"gather/zipf/host", [](const std::string& device) { return time_zipf(device, 0); }, true});
-  cases.push_back({"gather/zipf/fifth-on-gpu",
-                   [](const std::string& device) { return time_zipf(device, kHostBytes / 5); },
-                   true});
+void add_gather_ops(TimedByOp& ops) {
+  ops.insert({{"gather", time_uniform}, {"zipf", time_zipf}, {"memcpy", time_memcpy}});
 }
 
 }  // namespace bench

@@ -1,77 +1,92 @@
-#include "case.hpp"
+#include "trial.hpp"
 
 namespace bench {
 namespace {
 
 using sw::DType;
 
-double time_statistics(const std::string& device, DType dtype, const std::vector<int64_t>& sizes) {
-  sw::Runtime runtime(configure(device));
-  const RandomFill fill(runtime, dtype, RandomFill::Kind::normal);
+Timing time_statistics(const Trial& trial) {
+  sw::Runtime runtime(trial.configure());
+  const RandomFill fill(runtime, trial.dtype(), RandomFill::Kind::normal);
+  const Sizes sizes = trial.work.at("sizes");
   std::vector<sw::Tensor> inputs;
   inputs.reserve(sizes.size());
-  for (const int64_t size : sizes) inputs.push_back(fill.make({size}));
+  for (const int64_t size : sizes) inputs.push_back(fill.make({size}, trial["offset"]));
   const sw::Tensor counts = runtime.allocate(DType::i64, {std::ssize(sizes), 4});
   const sw::Tensor values = runtime.allocate(DType::f32, {std::ssize(sizes), 4});
   const sw::Op op = runtime.plan("statistics", inputs, {counts, values});
 
   op.enqueue();
-  const auto found = download<float>(runtime, values);
+  const auto found = download(runtime, values);
   for (size_t i = 0; i < sizes.size(); ++i) {
     const double norm = std::sqrt(fill.sum_of_squares(sizes[i]));
     expect_near(found[4 * i + 3], norm, 1e-5 * norm, "a norm");
   }
-  return time_replays(runtime, [&](sw::Stream stream) { op.enqueue(stream); });
+  return trial.time_op(runtime, op, inputs);
 }
 
-// The output has the input's dtype, as torch.sum's has.
-double time_sum(const std::string& device, int64_t rows, int64_t columns, int axis) {
-  sw::Runtime runtime(configure(device));
-  const RandomFill fill(runtime, DType::f16, RandomFill::Kind::normal);
-  const sw::Tensor sums = runtime.allocate(DType::f16, {axis == 0 ? columns : rows});
-  const sw::Op op = runtime.plan("reduce", {fill.make({rows, columns})}, {sums},
-                                 sw::concat("{kind: sum, axes: ", axis, "}"));
+// The output has the input's dtype, as PyTorch's has.
+Timing time_reduce(const Trial& trial) {
+  const int64_t rows = trial["rows"];
+  const int64_t columns = trial["columns"];
+  const bool down = trial["axis"] == 0;
+  const std::string kind = trial.work.at("kind");
+  sw::Runtime runtime(trial.configure());
+  const RandomFill fill(runtime, trial.dtype(), RandomFill::Kind::normal);
+  const sw::Tensor input = fill.make({rows, columns}, trial["offset"]);
+  const sw::Tensor output = runtime.allocate(trial.dtype(), {down ? columns : rows});
+  const sw::Op op = runtime.plan("reduce", {input}, {output},
+                                 sw::concat("{kind: ", kind, ", axes: ", trial["axis"], "}"));
 
   op.enqueue();
-  double last = 0;
-  for (int64_t i = 0; i < (axis == 0 ? rows : columns); ++i) {
-    last += fill.at(axis == 0 ? (i + 1) * columns - 1 : (rows - 1) * columns + i);
+  std::map<std::string, double> last = {{"min", INFINITY}, {"max", -INFINITY}};
+  double& sum = last["sum"];
+  double& squares = last["l2"];
+  double& least = last["min"];
+  double& most = last["max"];
+  const int64_t length = down ? rows : columns;
+  for (int64_t i = 0; i < length; ++i) {
+    const double value = fill.at(down ? (i + 1) * columns - 1 : (rows - 1) * columns + i);
+    sum += value;
+    squares += value * value;
+    least = std::min(least, value);
+    most = std::max(most, value);
   }
-  const float found =
-      download<sw::Float16>(runtime, sums.rows(sums.count() - 1, sums.count()))[0].value();
-  expect_near(found, sw::Float16::nearest(static_cast<float>(last)).value(), 1e-3 * std::fabs(last),
-              "the last sum");
-  return time_replays(runtime, [&](sw::Stream stream) { op.enqueue(stream); });
+  last["mean"] = sum / static_cast<double>(length);
+  squares = std::sqrt(squares);
+  expect_near(download(runtime, output.rows(output.count() - 1, output.count()))[0], last.at(kind),
+              5e-3 * std::fabs(last.at(kind)) + 1e-3, "the last result");
+  return trial.time_op(runtime, op, {input, output});
+}
+
+Timing time_cross_entropy(const Trial& trial) {
+  const int64_t rows = trial["rows"];
+  const int64_t classes = trial["classes"];
+  sw::Runtime runtime(trial.configure());
+  const RandomFill fill(runtime, trial.dtype(), RandomFill::Kind::logits);
+  const sw::Tensor logits = fill.make({rows, classes});
+  const sw::Tensor labels = runtime.allocate(DType::i64, {rows});
+  const sw::Tensor scale = runtime.allocate(DType::f32, {});
+  const sw::Tensor gradient = runtime.allocate(trial.dtype(), {rows, classes});
+  const auto factor = static_cast<float>(rows);
+  runtime.upload(scale, &factor);
+  const sw::Op op = runtime.plan("softmax_cross_entropy", {logits, labels, scale},
+                                 {runtime.allocate(DType::f32, {}), gradient});
+
+  op.enqueue();
+  double sum = 0;
+  for (int64_t i = 0; i < classes; ++i) sum += std::exp(fill.at((rows - 1) * classes + i));
+  expect_near(download(runtime, gradient.rows(rows - 1, rows))[0],
+              std::exp(fill.at((rows - 1) * classes)) / sum - 1, 5e-3, "a gradient");
+  return trial.time_op(runtime, op, {logits, labels, gradient});
 }
 
 }  // namespace
 
-void add_numerics_cases(std::vector<Case>& cases) {
-  const auto add_statistics = [&](DType dtype, const std::string& name,
-                                  const std::vector<int64_t>& sizes) {
-    cases.push_back({sw::concat("stats/", dtype, "/", name), [=](const std::string& device) {
-                       return time_statistics(device, dtype, sizes);
-                     }});
-  };
-  add_statistics(DType::f32, "2^28", {1 << 28});
-  add_statistics(DType::f32, "2^27", {1 << 27});
-  add_statistics(DType::bf16, "2^28", {1 << 28});
-  add_statistics(DType::bf16, "2^16", {1 << 16});
-  std::vector<int64_t> twice;
-  for (const int64_t size : model_sizes("gpt2")) twice.insert(twice.end(), 2, size);
-  add_statistics(DType::bf16, "gpt2-weights-and-gradients", twice);
-
-  cases.push_back({"sum/f16/536868864",
-                   [](const std::string& device) { return time_sum(device, 1, 536868864, 1); }});
-  constexpr int64_t kSums[][3] = {{524286, 1024, 0}, {76695552, 7, 0},  {33554304, 16, 1},
-                                  {76695552, 7, 1},  {536001, 1001, 0}, {536001, 1001, 1},
-                                  {5360001, 100, 1}, {5, 100000001, 0}};
-  for (const auto& sum : kSums) {
-    cases.push_back({sw::concat("sum/f16/", sum[0], "x", sum[1], "/axis", sum[2]),
-                     [=](const std::string& device) {
-                       return time_sum(device, sum[0], sum[1], static_cast<int>(sum[2]));
-                     }});
-  }
+void add_numerics_ops(TimedByOp& ops) {
+  ops.insert({{"statistics", time_statistics},
+              {"reduce", time_reduce},
+              {"cross_entropy", time_cross_entropy}});
 }
 
 }  // namespace bench

@@ -1,125 +1,120 @@
-#include <bit>
-
-#include "case.hpp"
+#include "trial.hpp"
 
 namespace bench {
 namespace {
 
-std::string size_name(int64_t size) {
-  const bool as_power = size >= (1 << 20) && std::has_single_bit(static_cast<uint64_t>(size));
-  return as_power ? sw::concat("2^", std::countr_zero(static_cast<uint64_t>(size)))
-                  : sw::concat(size);
-}
+using sw::DType;
 
-struct Shape {
-  int64_t rows, categories, draws;
-
-  std::string name() const {
-    return sw::concat(rows, "x", size_name(categories), "/", size_name(draws));
+// The mean of the weights that are drawn must be what their shares give. Without replacement that
+// holds for each row's first draw.
+void check_draws(sw::Runtime& runtime, const sw::Op& op, const sw::Tensor& indices,
+                 const RandomFill& weights, const Trial& trial) {
+  constexpr int kRounds = 20;
+  const int64_t categories = trial["categories"];
+  const int64_t rows = std::min(trial["rows"], sw::ceil_div(int64_t{1} << 20, categories));
+  const int64_t draws = trial["draws"];
+  const int64_t used = trial.work.at("op") == "distinct" ? 1 : draws;
+  double expected = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    double sum = 0;
+    double squares = 0;
+    for (int64_t i = row * categories; i < (row + 1) * categories; ++i) {
+      sum += weights.at(i);
+      squares += weights.at(i) * weights.at(i);
+    }
+    expected += squares / sum / static_cast<double>(rows);
   }
-};
-
-// Uniform weights that are drawn in proportion have a mean of 2/3 and a variance of 1/18. Without
-// replacement the mean sinks a little, as the heavy ones are used up.
-double time_checked(sw::Runtime& runtime, const sw::Op& op, const sw::Tensor& indices,
-                    const RandomFill& weights, Shape shape, double sink = 0) {
-  constexpr int64_t kEnough = 2000;
   double sum = 0;
   double count = 0;
-  while (count < kEnough) {
+  for (int round = 0; round < kRounds && count < 2000; ++round) {
     op.enqueue();
-    const auto drawn = download<int64_t>(runtime, indices);
-    for (int64_t i = 0; i < std::ssize(drawn); ++i)
-      sum += weights.at(i / shape.draws * shape.categories + drawn[i]);
-    count += static_cast<double>(drawn.size());
+    const auto drawn = download(runtime, indices.reshaped({indices.count()}).rows(0, rows * draws));
+    for (int64_t i = 0; i < rows * used; ++i, ++count) {
+      const int64_t row = i / used;
+      sum += weights.at(row * categories + static_cast<int64_t>(drawn[row * draws + i % used]));
+    }
   }
-  expect_near(sum / count, 2.0 / 3, 0.005 + sink + 5 / std::sqrt(18 * count),
-              "the mean drawn weight");
-  return time_replays(runtime, [&](sw::Stream stream) { op.enqueue(stream); });
+  expect_near(sum / count, expected, 1.5 / std::sqrt(count), "the mean drawn weight");
 }
 
-double time_draws(const std::string& device, Shape shape, bool replaces) {
-  sw::Runtime runtime(configure(device));
-  const RandomFill fill(runtime, sw::DType::f32, RandomFill::Kind::uniform);
-  const sw::Tensor indices = runtime.allocate(sw::DType::i64, {shape.rows, shape.draws});
-  const sw::Op op = runtime.plan("multinomial", {fill.make({shape.rows, shape.categories})},
-                                 {indices}, replaces ? "replacement: true" : "replacement: false");
-  return time_checked(
-      runtime, op, indices, fill, shape,
-      replaces ? 0 : static_cast<double>(shape.draws) / static_cast<double>(6 * shape.categories));
+Timing time_draws(const Trial& trial) {
+  sw::Runtime runtime(trial.configure());
+  const RandomFill fill(runtime, trial.dtype(), RandomFill::Kind::uniform);
+  const sw::Tensor weights = fill.make({trial["rows"], trial["categories"]}, trial["offset"]);
+  const sw::Tensor indices = runtime.allocate(DType::i64, {trial["rows"], trial["draws"]});
+  const bool distinct = trial.work.at("op") == "distinct";
+  const sw::Op op = runtime.plan("multinomial", {weights}, {indices},
+                                 distinct ? "replacement: false" : "replacement: true");
+  check_draws(runtime, op, indices, fill, trial);
+  return trial.time_op(runtime, op, {weights, indices});
 }
 
-double time_prepared(const std::string& device, Shape shape, bool updates) {
-  sw::Runtime runtime(configure(device));
-  const RandomFill fill(runtime, sw::DType::f32, RandomFill::Kind::uniform);
-  const sw::Tensor weights = fill.make({shape.categories});
-  const sw::Tensor sums = runtime.allocate(sw::DType::f64, {shape.categories / 15 + 16});
-  const sw::Tensor indices = runtime.allocate(sw::DType::i64, {shape.draws});
+Timing time_prepared(const Trial& trial) {
+  sw::Runtime runtime(trial.configure());
+  const RandomFill fill(runtime, DType::f32, RandomFill::Kind::uniform);
+  const sw::Tensor weights = fill.make({trial["categories"]});
+  const sw::Tensor sums = runtime.allocate(DType::f64, {trial["categories"] / 15 + 16});
+  const sw::Tensor indices = runtime.allocate(DType::i64, {trial["draws"]});
   runtime.plan("prepare_weights", {weights}, {sums}).enqueue();
-  const double time = time_checked(
-      runtime, runtime.plan("draw_prepared", {weights, sums}, {indices}), indices, fill, shape);
-  if (!updates) return time;
-  const sw::Op update =
-      runtime.plan("update_weights", {fill.make({shape.draws}), indices}, {weights, sums});
-  return time_replays(runtime, [&](sw::Stream stream) { update.enqueue(stream); });
+  sw::Op op = runtime.plan("draw_prepared", {weights, sums}, {indices});
+  check_draws(runtime, op, indices, fill, trial);
+  if (trial.work.at("op") == "update-prepared")
+    op = runtime.plan("update_weights", {fill.make({trial["draws"]}), indices}, {weights, sums});
+  return trial.time_op(runtime, op, {indices});
 }
 
 // The logits are normal with a deviation of 3.
-double time_top_p(const std::string& device, int64_t rows) {
-  constexpr int64_t kCategories = 128256;
-  sw::Runtime runtime(configure(device));
-  const RandomFill fill(runtime, sw::DType::f32, RandomFill::Kind::logits);
-  const sw::Tensor indices = runtime.allocate(sw::DType::i64, {rows, 1});
-  const sw::Op op = runtime.plan("multinomial", {fill.make({rows, kCategories})}, {indices},
+Timing time_top_p(const Trial& trial) {
+  const int64_t categories = trial["categories"];
+  sw::Runtime runtime(trial.configure());
+  const RandomFill fill(runtime, trial.dtype(), RandomFill::Kind::logits);
+  const sw::Tensor logits = fill.make({trial["rows"], categories}, trial["offset"]);
+  const sw::Tensor indices = runtime.allocate(DType::i64, {trial["rows"], 1});
+  const sw::Op op = runtime.plan("multinomial", {logits}, {indices},
                                  "{replacement: true, logits: true, top_p: 0.9}");
   op.enqueue();
-  const auto drawn = download<int64_t>(runtime, indices);
-  for (int64_t row = 0; row < rows; ++row) {
-    const double own = fill.at(row * kCategories + drawn[row]);
+  const auto drawn = download(runtime, indices);
+  for (int64_t row = 0; row < trial["rows"] && row * categories < 1 << 22; ++row) {
+    const double own = fill.at(row * categories + static_cast<int64_t>(drawn[row]));
     double ahead = 0;
     double all = 0;
-    for (int64_t i = row * kCategories; i < (row + 1) * kCategories; ++i) {
-      all += std::exp(fill.at(i));
-      if (fill.at(i) > own) ahead += std::exp(fill.at(i));
+    for (int64_t i = row * categories; i < (row + 1) * categories; ++i) {
+      const double weight = std::exp(fill.at(i));
+      all += weight;
+      if (fill.at(i) > own) ahead += weight;
     }
     expect_near(ahead / all, 0.45, 0.4501, "the share of the weight that is ahead of a draw");
   }
-  return time_replays(runtime, [&](sw::Stream stream) { op.enqueue(stream); });
+  return trial.time_op(runtime, op, {logits, indices});
+}
+
+Timing time_fill(const Trial& trial) {
+  const std::string name = trial.work.at("op");
+  sw::Runtime runtime(trial.configure());
+  const sw::Tensor output = runtime.allocate(trial.dtype(), {trial["offset"] + trial["count"]})
+                                .rows(trial["offset"], trial["offset"] + trial["count"]);
+  const sw::Op op = runtime.plan(name, {}, {output}, name == "dropout_mask" ? "p: 0.5" : "");
+  op.enqueue();
+  const auto values = download(runtime, output.rows(0, std::min<int64_t>(output.count(), 10'000)));
+  const auto count = static_cast<double>(values.size());
+  double squares = 0;
+  for (const double value : values) squares += value * value;
+  const double expected = name == "uniform" ? 1.0 / 3 : name == "normal" ? 1 : 2;
+  expect_near(squares / count, expected, expected * 8 / std::sqrt(count), "the mean square");
+  return trial.time_op(runtime, op, {output});
 }
 
 }  // namespace
 
-void add_sampling_cases(std::vector<Case>& cases) {
-  using Device = const std::string&;
-  for (const Shape shape : {Shape{1, 50257, 1},
-                            {64, 128256, 1},
-                            {1024, 128256, 1},
-                            {4096, 1000, 64},
-                            {1, 1 << 20, 1024},
-                            {1, 1 << 20, 1 << 20},
-                            {1, 1 << 24, 1 << 24},
-                            {1024, 50257, 1}}) {
-    cases.push_back({"multinomial/" + shape.name(),
-                     [=](Device device) { return time_draws(device, shape, true); }});
-  }
-  for (const Shape shape : {Shape{1, 1 << 24, 4096},
-                            {256, 50257, 64},
-                            {65536, 64, 8},
-                            {1, 1 << 20, 4096},
-                            {1, 1 << 24, 1 << 20}}) {
-    cases.push_back({"distinct/" + shape.name(),
-                     [=](Device device) { return time_draws(device, shape, false); }});
-  }
-  for (const int64_t rows : {1, 64}) {
-    cases.push_back({sw::concat("top-p/", rows, "x128256"),
-                     [=](Device device) { return time_top_p(device, rows); }});
-  }
-  cases.push_back({"prepared/draw/2^20/256", [](Device device) {
-                     return time_prepared(device, {1, 1 << 20, 256}, false);
-                   }});
-  cases.push_back({"prepared/update/2^20/256", [](Device device) {
-                     return time_prepared(device, {1, 1 << 20, 256}, true);
-                   }});
+void add_sampling_ops(TimedByOp& ops) {
+  ops.insert({{"multinomial", time_draws},
+              {"distinct", time_draws},
+              {"top-p", time_top_p},
+              {"draw-prepared", time_prepared},
+              {"update-prepared", time_prepared},
+              {"uniform", time_fill},
+              {"normal", time_fill},
+              {"dropout_mask", time_fill}});
 }
 
 }  // namespace bench

@@ -1,16 +1,12 @@
 #include <random>
 
-#include "case.hpp"
 #include "graphsage.hpp"
 #include "mlp.hpp"
+#include "steps.hpp"
+#include "trial.hpp"
 
 namespace bench {
 namespace {
-
-constexpr int64_t kRows = 60000;
-constexpr int64_t kFeatures = 784;
-constexpr int kClasses = 10;
-constexpr int64_t kBatch = 256;
 
 template <class T, class Distribution>
 app::Array random_array(sw::DType dtype, const sw::Shape& shape, Distribution distribution) {
@@ -20,7 +16,8 @@ app::Array random_array(sw::DType dtype, const sw::Shape& shape, Distribution di
   return array;
 }
 
-double time_steps(sw::Runtime& runtime, app::Model& model, int classes) {
+// As `stepwell train` runs them.
+Timing time_steps(const Trial& trial, sw::Runtime& runtime, app::Model& model) {
   runtime.prepare();
   model.plan();
   const auto step = [&](sw::Stream stream) {
@@ -29,28 +26,37 @@ double time_steps(sw::Runtime& runtime, app::Model& model, int classes) {
     runtime.end_step(stream);
   };
   step(nullptr);
-  expect_near(download<float>(runtime, runtime.tensor("loss"))[0], std::log(classes), 0.1,
-              "the first loss");
-  return time_replays(runtime, step);
+  expect_near(download(runtime, runtime.tensor("loss"))[0],
+              std::log(model.encoding().classes.size()), 0.4, "the first loss");
+  const double eager = trial.time(runtime, step);
+  if (!runtime.device().is_cuda()) return {eager};
+  const app::Steps steps(runtime, step, true);
+  const auto several = [&](sw::Stream stream) { steps.enqueue(app::Steps::kInAGraph, stream); };
+  return {trial.time(runtime, several) / app::Steps::kInAGraph, eager};
 }
 
-double time_mlp(const std::string& device, const std::string& dtype) {
-  sw::Config config = configure(device, R"(
+Timing time_mlp(const Trial& trial) {
+  const Sizes widths = trial.work.at("widths");
+  const int64_t rows = trial["rows"];
+  sw::Config config = trial.configure(R"(
+    prefetch: true
     hooks: [{type: sampler, mode: weighted}, gather, check_numerics,
             {type: clip_grad_norm, max_norm: 1}, adamw])");
-  config.set("model.dtype", dtype);
+  config.set("model.dtype", trial.work.at("dtype"));
+  config.set("model.hidden", Work(Sizes(widths.begin() + 1, widths.end() - 1)).dump());
   const sw::Section options = config.section("model", app::kModelOptions);
   app::Dataset data;
   data.train.features =
-      random_array<float>(sw::DType::f32, {kRows, kFeatures}, std::normal_distribution<float>());
+      random_array<float>(sw::DType::f32, {rows, widths[0]}, std::normal_distribution<float>());
   data.weights =
-      random_array<float>(sw::DType::f32, {kRows}, std::uniform_real_distribution<float>());
-  for (int row = 0; row < kRows; ++row) data.train.labels.push_back(row % kClasses);
-  for (int label = 0; label < kClasses; ++label) data.classes.push_back(label);
+      random_array<float>(sw::DType::f32, {rows}, std::uniform_real_distribution<float>());
+  for (int64_t row = 0; row < rows; ++row)
+    data.train.labels.push_back(static_cast<int32_t>(row % widths.back()));
+  data.encoding.classes.resize(widths.back());
 
   sw::Runtime runtime(config);
-  app::Mlp model(runtime, options, std::move(data), kBatch);
-  return time_steps(runtime, model, kClasses);
+  app::Mlp model(runtime, options, std::move(data), trial["batch"]);
+  return time_steps(trial, runtime, model);
 }
 
 // The size of ogbn-products. Each end of an edge is node n u^2 for a uniform u, scattered by a
@@ -75,45 +81,31 @@ app::Graph power_law_graph() {
     graph.train.numbers.push_back(node);
     graph.train.labels.push_back(node % kProductClasses);
   }
-  graph.classes.resize(kProductClasses);
+  graph.encoding.classes.resize(kProductClasses);
   return graph;
 }
 
-double time_graphsage(const std::string& device, const std::string& gpu_memory, bool prefetch) {
-  sw::Config config = configure(device, R"(
+Timing time_graphsage(const Trial& trial) {
+  sw::Config config = trial.configure(R"(
     model: {hidden: [256, 256], dropout: 0.5, dtype: bf16}
     hooks: [{type: sampler, mode: shuffled}, gather, {type: neighbours, fanout: [15, 10, 5]},
             {type: gather, name: features, from: node, to: tree, indices: tree.nodes, padded: true,
              dtype: bf16},
             check_numerics, adam])");
-  config.set("tables.gpu_memory", gpu_memory);
-  config.set("prefetch", prefetch ? "true" : "false");
+  config.set("tables.gpu_memory", trial.work.at("gpu_memory"));
+  config.set("prefetch", trial["prefetch"] != 0 ? "true" : "false");
   const sw::Section options = config.section("model", app::kModelOptions);
   const sw::Section data = config.section("data", app::kDataOptions);
   sw::Runtime runtime(config);
-  app::Graph graph = power_law_graph();
-  const int classes = static_cast<int>(graph.classes.size());
-  app::GraphSage model(runtime, options, data, std::move(graph), 1024);
-  return time_steps(runtime, model, classes);
+  static const app::Graph kGraph = power_law_graph();
+  app::GraphSage model(runtime, options, data, kGraph, 1024);
+  return time_steps(trial, runtime, model);
 }
 
 }  // namespace
 
-void add_training_cases(std::vector<Case>& cases) {
-  cases.push_back(
-      {"train/mlp", [](const std::string& device) { return time_mlp(device, "bf16"); }});
-  cases.push_back(
-      {"train-f32/mlp", [](const std::string& device) { return time_mlp(device, "f32"); }});
-  const auto add_sage = [&](const char* name, const char* gpu_memory, bool prefetch) {
-    cases.push_back(
-        {name,
-         [=](const std::string& device) { return time_graphsage(device, gpu_memory, prefetch); },
-         true});
-  };
-  add_sage("graphsage/host", "0", true);
-  add_sage("graphsage/host-no-prefetch", "0", false);
-  add_sage("graphsage/fifth-on-gpu", "98MB", true);
-  add_sage("graphsage/gpu", "auto", true);
+void add_training_ops(TimedByOp& ops) {
+  ops.insert({{"train", time_mlp}, {"graphsage", time_graphsage}});
 }
 
 }  // namespace bench

@@ -1,4 +1,4 @@
-#include "case.hpp"
+#include "trial.hpp"
 
 #include <chrono>
 #include <numeric>
@@ -6,35 +6,61 @@
 
 namespace bench {
 
-sw::Config configure(const std::string& device, const std::string& yaml) {
+sw::DType Trial::dtype() const {
+  const auto* name = std::ranges::find(sw::kDTypeNames, work.value("dtype", "f32"));
+  return static_cast<sw::DType>(name - sw::kDTypeNames.begin());
+}
+
+sw::Config Trial::configure(const std::string& yaml) const {
   sw::Config config = sw::Config::from_string(yaml);
   config.set("device", device);
   return config;
 }
 
 // Each sample is long enough that the one wait at its end is lost in it.
-double time_replays(sw::Runtime& runtime, const std::function<void(sw::Stream)>& body) {
-  constexpr double kSampleMicroseconds = 25'000;
-  constexpr int kSamples = 11;
+double Trial::time(sw::Runtime& runtime, const std::function<void(sw::Stream)>& launch) const {
   constexpr int kWarmUps = 3;
+  const double sample_microseconds = is_quick ? 3000 : 25'000;
   const sw::Stream stream = runtime.create_stream();
-  const sw::Graph graph = runtime.capture(body);
-  const auto sample = [&](int replays) {
+  const auto sample = [&](int launches) {
     runtime.synchronize();
     const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < replays; ++i) graph.launch(stream);
+    for (int i = 0; i < launches; ++i) launch(stream);
     runtime.synchronize(stream);
     return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
                .count() /
-           replays;
+           launches;
   };
   sample(1);
-  const int replays = 1 + static_cast<int>(kSampleMicroseconds / sample(kWarmUps));
-  std::array<double, kSamples> times{};
-  for (double& time : times) time = sample(replays);
-  runtime.synchronize();
+  const int launches = 1 + static_cast<int>(sample_microseconds / sample(kWarmUps));
+  std::vector<double> times(is_quick ? 5 : 11);
+  for (double& time : times) time = sample(launches);
   std::ranges::sort(times);
-  return times[kSamples / 2];
+  return times[times.size() / 2];
+}
+
+Timing Trial::time_both(sw::Runtime& runtime, const std::function<void(sw::Stream)>& body,
+                        double bytes) const {
+  const double eager = time(runtime, body);
+  if (!runtime.device().is_cuda()) return {eager, NAN, bytes};
+  const sw::Graph graph = runtime.capture(body);
+  return {time(runtime, [&](sw::Stream stream) { graph.launch(stream); }), eager, bytes};
+}
+
+Timing Trial::time_op(sw::Runtime& runtime, const sw::Op& op,
+                      const std::vector<sw::Tensor>& moved) const {
+  double bytes = 0;
+  for (const sw::Tensor& tensor : moved) bytes += static_cast<double>(tensor.bytes());
+  return time_both(
+      runtime, [&](sw::Stream stream) { op.enqueue(stream); }, bytes);
+}
+
+std::vector<double> download(sw::Runtime& runtime, const sw::Tensor& tensor) {
+  std::vector<char> bytes(tensor.bytes());
+  runtime.download(bytes.data(), tensor);
+  std::vector<double> values(tensor.count());
+  sw::convert_array(bytes.data(), tensor.dtype(), values.data(), sw::DType::f64, tensor.count());
+  return values;
 }
 
 RandomFill::RandomFill(sw::Runtime& runtime, sw::DType dtype, Kind kind)
@@ -58,8 +84,11 @@ RandomFill::RandomFill(sw::Runtime& runtime, sw::DType dtype, Kind kind)
     running_squares_.push_back(running_squares_.back() + value * value);
 }
 
-sw::Tensor RandomFill::make(const sw::Shape& shape) const {
-  const sw::Tensor tensor = runtime_.allocate(pool_.dtype(), shape);
+sw::Tensor RandomFill::make(const sw::Shape& shape, int64_t offset) const {
+  const int64_t end =
+      std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies()) + offset;
+  const sw::Tensor tensor =
+      runtime_.allocate(pool_.dtype(), {end}).rows(offset, end).reshaped(shape);
   write(tensor);
   return tensor;
 }

@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <stepwell/stepwell.hpp>
 
+#include "data/examples.hpp"
+
 namespace app {
 
 struct TrainRequest {
@@ -12,6 +14,14 @@ struct TrainRequest {
 
 void train(const stepwell::Config& config, const TrainRequest& request);
 void validate(const stepwell::Config& config);
+
+struct PredictRequest {
+  std::filesystem::path run;
+  Source source;
+  std::string device = "auto";
+};
+
+void predict(const PredictRequest& request);
 
 enum class ListFormat { text, json };
 void list_plugins(const stepwell::Config& config, ListFormat format);

@@ -4,6 +4,8 @@
 
 #include <numeric>
 
+#include "scorer.hpp"
+
 namespace app {
 namespace {
 
@@ -32,7 +34,7 @@ GraphSage::GraphSage(sw::Runtime& runtime, const sw::Section& options, const sw:
   runtime.add_table("data.nodes", upload(tensor_of(graph_.train.numbers)));
   runtime.add_table("data.labels", upload(tensor_of(graph_.train.labels)));
   runtime.add_tensor("batch.nodes", runtime.allocate(DType::i32, {batch_size}));
-  add_layers("sage", options, features_.size(1), std::ssize(graph_.classes), 2);
+  add_layers("sage", options, features_.size(1), std::ssize(graph_.encoding.classes), 2);
 }
 
 std::string GraphSage::layer_options(size_t layer) const {
@@ -73,7 +75,11 @@ void GraphSage::plan() {
     rows = kept.output;
   }
 
-  Tensor gradient = plan_loss(rows);
+  Tensor gradient = runtime_.allocate(dtype_, rows.shape());
+  step_.push_back(
+      runtime_.plan("softmax_cross_entropy",
+                    {rows, runtime_.tensor("batch.labels"), runtime_.tensor("loss_scale")},
+                    {runtime_.tensor("loss"), gradient}));
   for (size_t i = hops; i-- > 0;) {
     auto& [of_mean, joined, output] = saved[i];
     std::vector<Tensor> gradients = {layers_[i].weight_gradient, layers_[i].bias_gradient};
@@ -95,7 +101,7 @@ sw::Table GraphSage::allocate_for_all_nodes(int64_t width) const {
 }
 
 // A layer at a time, for every node.
-std::optional<double> GraphSage::test_accuracy() const {
+double GraphSage::test_accuracy() {
   const int64_t nodes = features_.size(0);
   int64_t widest = 0;
   for (const Layer& layer : layers_)
@@ -109,7 +115,15 @@ std::optional<double> GraphSage::test_accuracy() const {
 
   sw::Table rows = allocate_for_all_nodes(features_.size(1));
   std::vector<int64_t> numbers(piece);
-  const Tensor wanted = runtime_.allocate(DType::i64, {piece});
+  if (test_room_.empty()) {
+    test_room_ = {runtime_.allocate(DType::i64, {piece}),
+                  runtime_.allocate(dtype_, {piece * widest}),
+                  runtime_.allocate(dtype_, {piece * widest})};
+  }
+  const Tensor wanted = test_room_[0];
+  const auto room = [&](int which, int64_t width) {
+    return test_room_[which].rows(0, piece * width).reshaped({piece, width});
+  };
   in_pieces([&](int64_t first) {
     std::iota(numbers.begin(), numbers.end(), first);
     runtime_.upload(wanted, numbers.data());
@@ -121,8 +135,8 @@ std::optional<double> GraphSage::test_accuracy() const {
   for (size_t i = 0; i < layers_.size(); ++i) {
     const Layer& layer = layers_[i];
     const sw::Table next = allocate_for_all_nodes(layer.weight.size(0));
-    const Tensor joined = runtime_.allocate(dtype_, {piece, layer.weight.size(1)});
-    const Tensor output = runtime_.allocate(dtype_, {piece, layer.weight.size(0)});
+    const Tensor joined = room(1, layer.weight.size(1));
+    const Tensor output = room(2, layer.weight.size(0));
     const sw::Op dense = runtime_.plan("dense_forward", {joined, layer.weight, layer.bias},
                                        {output}, layer_options(i));
     in_pieces([&](int64_t first) {
@@ -138,10 +152,11 @@ std::optional<double> GraphSage::test_accuracy() const {
     rows = next;
   }
 
-  const auto best = predictions(rows);
+  const Array logits = download_floats(runtime_, rows);
   const auto& [tested, labels] = graph_.test;
   double correct = 0;
-  for (size_t i = 0; i < tested.size(); ++i) correct += best[tested[i]] == labels[i] ? 1 : 0;
+  for (size_t i = 0; i < tested.size(); ++i)
+    correct += best_class(logits.row<float>(tested[i])) == labels[i] ? 1 : 0;
   return correct / static_cast<double>(tested.size());
 }
 
@@ -149,7 +164,7 @@ std::string GraphSage::describe_data() const {
   return fmt::format(
       "{} training nodes of {}, with {} neighbours in all and {} features in {} classes",
       graph_.train.numbers.size(), features_.size(0), runtime_.tensor("graph.neighbours").count(),
-      features_.size(1), graph_.classes.size());
+      features_.size(1), graph_.encoding.classes.size());
 }
 
 }  // namespace app

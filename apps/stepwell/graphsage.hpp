@@ -15,7 +15,8 @@ class GraphSage final : public Model {
             int64_t batch_size);
 
   void plan() override;
-  std::optional<double> test_accuracy() const override;
+  double test_accuracy() override;
+  const Encoding& encoding() const override { return graph_.encoding; }
   std::string describe_data() const override;
 
  private:
@@ -25,6 +26,7 @@ class GraphSage final : public Model {
   Graph graph_;
   double dropout_;
   sw::Table features_;
+  std::vector<sw::Tensor> test_room_;  // A runtime keeps what it allocates, so tests share it.
 };
 
 }  // namespace app

@@ -42,9 +42,11 @@ std::unique_ptr<Model> make_model(sw::Runtime& runtime, const sw::Section& data,
   sw::require(is_sage == data["graph"].present(),
               "data.graph and model.type: graphsage go together");
   if (!is_sage) return std::make_unique<Mlp>(runtime, model, read_dataset(data), batch_size);
-  for (const char* key :
-       {"train.features", "train.labels", "train.weights", "test.features", "test.labels"})
+  for (const char* key : {"train.file", "train.features", "train.labels", "train.weights",
+                          "test.file", "test.features", "test.labels", "ignore_columns"})
     sw::require(!data[key].present(), "data.", key, " does not go with data.graph");
+  for (const char* key : {"holdout", "standardize"})
+    sw::require(data[key].number() == 0, "data.", key, " does not go with data.graph");
   return std::make_unique<GraphSage>(runtime, model, data, read_graph(data), batch_size);
 }
 
@@ -57,6 +59,8 @@ Job::Job(sw::Config config)
       runtime(with_hook_defaults(config, data_options, model_options, train_options)),
       model(
           make_model(runtime, data_options, model_options, train_options["batch_size"].integer())) {
+  sw::require(model->can_test() || train_options["eval_every"].integer() == 0,
+              "train.eval_every needs data.test or data.holdout");
   runtime.prepare();
   model->plan();
 }

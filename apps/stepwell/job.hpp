@@ -10,8 +10,9 @@ inline constexpr std::array kTrainOptions = {
     sw::Option::integer("checkpoint_every", "1000",
                         "Steps between checkpoints; 0 saves at the end only.")
         .at_least(0),
-    sw::Option::flag("graph", "true",
-                     "Replay one captured step, instead of launching each kernel."),
+    sw::Option::integer("eval_every", "0", "Steps between tests; 0 tests at the end only.")
+        .at_least(0),
+    sw::Option::flag("graph", "true", "Replay captured steps, instead of launching each kernel."),
 };
 
 // A config made ready for its first step.

@@ -15,6 +15,7 @@ constexpr int kNumericFault = 3;
 
 struct Arguments {
   app::TrainRequest train;
+  app::PredictRequest predict;
   std::vector<std::string> settings;
   bench::Request bench;
   std::filesystem::path first, second;
@@ -35,6 +36,26 @@ struct Arguments {
   }
 };
 
+void add_predict(CLI::App& cli, app::PredictRequest& request) {
+  CLI::App* predict = cli.add_subcommand("predict", "Print each row's label and probabilities");
+  app::Source& source = request.source;
+  predict->add_option("RUN", request.run, "A run's folder, or its checkpoint")->required();
+  predict->add_option("FILE", source.file, "Rows, with or without their labels")->required();
+  predict->add_option("--labels", source.labels_file, "A file with their labels");
+  predict->add_option("--label-column", source.label_column, "If it is not as in training");
+  predict->add_option("--header", source.csv.has_header, "true or false, as data.header");
+  predict
+      ->add_option_function<std::string>(
+          "--decimal",
+          [&](const std::string& mark) { source.csv.decimal = app::decimal_named(mark); },
+          "As data.decimal")
+      ->check(CLI::IsMember({"point", "comma"}));
+  predict->add_option("--features-tensor", source.features_tensor, "As data.features_tensor");
+  predict->add_option("--labels-tensor", source.labels_tensor, "As data.labels_tensor");
+  predict->add_option("--device", request.device, "auto, cpu, cuda or cuda:N");
+  predict->callback([&] { app::predict(request); });
+}
+
 void add_commands(CLI::App& cli, Arguments& arguments) {
   const auto with_config = [&](const char* name, const char* help, bool required) {
     CLI::App* command = cli.add_subcommand(name, help);
@@ -53,6 +74,8 @@ void add_commands(CLI::App& cli, Arguments& arguments) {
   train->add_option("--from", arguments.train.from, "Go on from this checkpoint instead")
       ->needs(resume);
   train->callback([&] { app::train(arguments.config(), arguments.train); });
+
+  add_predict(cli, arguments.predict);
 
   with_config("validate", "Check a config and its data, and print it with every default", true)
       ->callback([&] { app::validate(arguments.config()); });
@@ -97,6 +120,11 @@ void add_commands(CLI::App& cli, Arguments& arguments) {
       ->add_option("--optimizer", arguments.bench.optimizer,
                    "Add step-TYPE/gpt2, for an optimizer in STEPWELL_PLUGIN_PATH")
       ->type_name("TYPE");
+  bench->add_option("--sweep", arguments.bench.sweep, "Time random shapes instead")
+      ->type_name("SEED");
+  bench->add_option("--count", arguments.bench.count, "How many of them")
+      ->check(CLI::Range(1, 100'000))
+      ->capture_default_str();
   bench->add_flag("--json", arguments.bench.json, "Print JSON");
   bench->callback([&] { bench::run(arguments.bench); });
 }
@@ -131,6 +159,9 @@ int main(int argc, char** argv) {
     app::complain(std::string("a file in the run's folder is not as Stepwell writes it: ") +
                   error.what());
     return kBadInput;
+  } catch (const std::bad_alloc&) {
+    app::complain("out of memory");
+    return kFailed;
   } catch (const std::exception& error) {
     app::complain(error.what());
     return kFailed;

@@ -2,6 +2,7 @@
 
 #include "data/dataset.hpp"
 #include "model.hpp"
+#include "scorer.hpp"
 
 namespace app {
 
@@ -11,14 +12,17 @@ class Mlp final : public Model {
   Mlp(sw::Runtime& runtime, const sw::Section& options, Dataset data, int64_t batch_size);
 
   void plan() override;
-  std::optional<double> test_accuracy() const override;
+  bool can_test() const override { return data_.test.has_value(); }
+  double test_accuracy() override;
+  const Encoding& encoding() const override { return data_.encoding; }
+  int64_t row_in_file(int64_t row) const override;
   std::string describe_data() const override;
 
  private:
-  std::vector<sw::Tensor> allocate_outputs(int64_t rows) const;
-  sw::Op plan_forward(const sw::Tensor& input, const std::vector<sw::Tensor>& outputs) const;
+  std::vector<sw::Tensor> parameters() const;
 
   Dataset data_;
+  std::optional<Scorer> tester_;
 };
 
 }  // namespace app

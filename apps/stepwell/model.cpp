@@ -45,29 +45,8 @@ Tensor Model::upload(const Tensor& host) const {
   return tensor;
 }
 
-Tensor Model::plan_loss(const Tensor& logits) {
-  const Tensor gradient = runtime_.allocate(dtype_, logits.shape());
-  step_.push_back(
-      runtime_.plan("softmax_cross_entropy",
-                    {logits, runtime_.tensor("batch.labels"), runtime_.tensor("loss_scale")},
-                    {runtime_.tensor("loss"), gradient}));
-  return gradient;
-}
-
 void Model::forward_backward(sw::Stream stream) const {
   for (const sw::Op& op : step_) op.enqueue(stream);
-}
-
-std::vector<int32_t> Model::predictions(const Tensor& logits) const {
-  Array values = Array::zeros(dtype_, logits.shape());
-  runtime_.download(values.bytes.data(), logits);
-  values = std::move(values).converted(DType::f32);
-  std::vector<int32_t> best(logits.size(0));
-  for (int64_t i = 0; i < logits.size(0); ++i) {
-    const auto row = values.values<float>().subspan(i * logits.size(1), logits.size(1));
-    best[i] = static_cast<int32_t>(std::ranges::max_element(row) - row.begin());
-  }
-  return best;
 }
 
 }  // namespace app

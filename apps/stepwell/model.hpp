@@ -1,7 +1,7 @@
 // What the trainer's classifiers share.
 #pragma once
 
-#include "data/array.hpp"
+#include "data/encoding.hpp"
 
 namespace app {
 
@@ -25,7 +25,10 @@ class Model {
 
   virtual void plan() = 0;  // After prepare().
   void forward_backward(sw::Stream stream) const;
-  virtual std::optional<double> test_accuracy() const = 0;
+  virtual bool can_test() const { return true; }
+  virtual double test_accuracy() = 0;
+  virtual const Encoding& encoding() const = 0;
+  virtual int64_t row_in_file(int64_t row) const { return row; }  // Of a training row.
   virtual std::string describe_data() const = 0;
 
  protected:
@@ -39,9 +42,6 @@ class Model {
   void add_layers(const char* prefix, const sw::Section& options, int64_t features, int64_t classes,
                   int64_t parts = 1);
   sw::Tensor upload(const sw::Tensor& host) const;
-  // Adds the loss to the step, and returns its gradient.
-  sw::Tensor plan_loss(const sw::Tensor& logits);
-  std::vector<int32_t> predictions(const sw::Tensor& logits) const;
 
   sw::Runtime& runtime_;
   const sw::DType dtype_;

@@ -5,6 +5,7 @@
 
 #include "commands.hpp"
 #include "job.hpp"
+#include "steps.hpp"
 #include "terminal.hpp"
 
 namespace app {
@@ -47,6 +48,8 @@ std::filesystem::path folder_for(const TrainRequest& request) {
 // Returns the number of steps that are already done.
 int64_t restore(Job& job, RunFolder& folder, const TrainRequest& request) {
   const auto state = request.from.empty() ? folder.newest_state() : request.from;
+  if (state) job.model->encoding().require_same_as(*state);
+  folder.set_metadata(job.model->encoding().to_metadata());
   state ? void(job.runtime.load(*state)) : job.load_initial_weights();
   const int64_t done = job.runtime.synchronize().steps;
   if (state) say(fmt::format("resuming from {} after step {}", state->string(), done));
@@ -62,42 +65,55 @@ double loss_of(const sw::StepRecord& record) {
       ->second;
 }
 
-// Returns the microseconds that a step took, without the checkpoints.
+// The first multiple of `period` after `step`. A period of 0 has none.
+int64_t next_due(int64_t step, int64_t period) {
+  return period > 0 ? step + std::min(period - step % period, INT64_MAX - step) : INT64_MAX;
+}
+
+void test_now(Job& job, RunFolder& folder, int64_t step) {
+  if (job.runtime.rank() > 0) return;
+  const double accuracy = job.model->test_accuracy();
+  say(fmt::format("step {}: test accuracy {:.4f}", step, accuracy));
+  folder.append_test(step, {{"test_accuracy", accuracy}});
+}
+
+// Returns the microseconds that a step took, without the tests and checkpoints.
 double run_steps(Job& job, RunFolder& folder, int64_t done) {
+  constexpr int64_t kMostQueued = 1000;  // A signal has to wait for them.
   sw::Runtime& runtime = job.runtime;
-  const int64_t steps = job.train_options["steps"].integer();
-  const int64_t every = job.train_options["checkpoint_every"].integer();
-  const bool replay = job.train_options["graph"].flag();
-  // Ranks can stop only where they meet. Meeting less often lets their hosts run ahead of the GPUs.
-  const int64_t agree_every = runtime.ranks() > 1 && runtime.device().is_cuda() ? 16 : 1;
+  const int64_t last = job.train_options["steps"].integer();
+  const int64_t save_every = job.train_options["checkpoint_every"].integer();
+  const int64_t test_every = job.train_options["eval_every"].integer();
   const sw::Stream stream = runtime.create_stream();
-  const sw::Graph graph =
-      replay ? runtime.capture([&](sw::Stream on) { job.step(on); }) : sw::Graph();
+  const Steps steps(
+      runtime, [&](sw::Stream on) { job.step(on); }, job.train_options["graph"].flag());
+  runtime.on_step([&folder, progress = Progress(done, last)](const sw::StepRecord& record) mutable {
+    folder.append(record);
+    progress.show(record.step, loss_of(record));
+  });
 
-  runtime.on_step(
-      [&folder, progress = Progress(done, steps)](const sw::StepRecord& record) mutable {
-        folder.append(record);
-        progress.show(record.step, loss_of(record));
-      });
   std::chrono::duration<double, std::micro> spent{};
-  Clock::time_point start = Clock::now();
-  for (int64_t step = done + 1; step <= steps; ++step) {
-    replay ? graph.launch(stream) : job.step(stream);
-    runtime.poll();
-
-    const bool stopping =
-        step % agree_every == 0 && runtime.agree(stop_requested != 0) && step < steps;
-    if (step == steps || stopping || (every > 0 && step % every == 0)) {
-      runtime.synchronize(stream);
-      spent += Clock::now() - start;
-      folder.save_checkpoint();
-      if (stopping)
-        sw::fail("stopped and saved after step ", step, "; go on with --resume --output ",
-                 folder.path().string());
-      start = Clock::now();
+  for (int64_t step = done; step < last;) {
+    const int64_t save_at = std::min(last, next_due(step, save_every));
+    const int64_t test_at = next_due(step, test_every);
+    const int64_t pause_at = std::min({save_at, test_at, step + kMostQueued});
+    const Clock::time_point start = Clock::now();
+    bool stopping = false;
+    while (step < pause_at && !stopping) {
+      step += steps.enqueue(pause_at - step, stream);
+      runtime.poll();
+      stopping = runtime.agree(stop_requested != 0) && step < last;
     }
+    runtime.synchronize(stream);
+    spent += Clock::now() - start;
+
+    if (step == test_at) test_now(job, folder, step);
+    if (step == save_at || stopping) folder.save_checkpoint();
+    if (stopping)
+      sw::fail("stopped and saved after step ", step, "; go on with --resume --output ",
+               folder.path().string());
   }
-  return spent.count() / static_cast<double>(std::max<int64_t>(steps - done, 1));
+  return spent.count() / static_cast<double>(std::max<int64_t>(last - done, 1));
 }
 
 void keep_evidence(Job& job, RunFolder& folder) {
@@ -106,6 +122,7 @@ void keep_evidence(Job& job, RunFolder& folder) {
     const sw::Tensor indices = job.runtime.tensor("batch.indices");
     rows.resize(indices.count());
     job.runtime.download(rows.data(), indices);
+    for (int64_t& row : rows) row = job.model->row_in_file(row);
     say(fmt::format("the batch had the training rows {}", fmt::join(rows, " ")));
   }
   try {
@@ -124,9 +141,10 @@ void summarise(Job& job, RunFolder& folder, double us_per_step) {
   if (const int64_t dropped = job.runtime.synchronize().dropped_records; dropped > 0) {
     warn(fmt::format("{} records were lost to a full ring; raise 'ring_records'", dropped));
   }
-  const auto accuracy = job.runtime.rank() == 0 ? job.model->test_accuracy() : std::nullopt;
-  if (accuracy) say(fmt::format("test accuracy {:.4f}", *accuracy));
-  folder.write_summary({{"test_accuracy", accuracy.value_or(NAN)}, {"us_per_step", us_per_step}});
+  const bool tests = job.runtime.rank() == 0 && job.model->can_test();
+  const double accuracy = tests ? job.model->test_accuracy() : NAN;
+  if (tests) say(fmt::format("test accuracy {:.4f}", accuracy));
+  folder.write_summary({{"test_accuracy", accuracy}, {"us_per_step", us_per_step}});
   say(fmt::format("{:.1f} us a step; the run is in {}", us_per_step, folder.path().string()));
 }
 

@@ -11,9 +11,22 @@ using detail::DeviceScope;
 using detail::Session;
 using Phase = Session::Phase;
 
+// For calls that touch what poll() does, which another thread may be in.
+class Call {
+ public:
+  Call(Session& session, const char* function, std::optional<Phase> phase = {})
+      : lock_(session.mutex), scope_(*session.backend, function) {
+    if (phase) session.expect(*phase, function);
+  }
+
+ private:
+  std::lock_guard<std::recursive_mutex> lock_;
+  DeviceScope scope_;
+};
+
 void add_named(Session& session, const char* function, const std::string& name,
                const Tensor& tensor, uint32_t roles) {
-  session.expect(Phase::adding, function);
+  const Call call(session, function, Phase::adding);
   const detail::Owned table = session.hold(tensor, concat("the tensor '", name, "'"), roles == 0);
   session.tensors.add(name, tensor, roles, detail::Named::kCaller).memory = table;
 }
@@ -30,6 +43,7 @@ void require_dense(const Tensor& tensor) {
 }
 
 Status deliver(Session& session, bool throws_fault = true) {
+  const std::lock_guard lock(session.mutex);
   session.group.require_whole();
   const auto fault = session.reports.fault();  // First, so that all records before it have arrived.
   session.reports.drain();
@@ -38,6 +52,7 @@ Status deliver(Session& session, bool throws_fault = true) {
 }
 
 Status deliver_settled(Session& session) {
+  const std::lock_guard lock(session.mutex);
   deliver(session);
   session.reports.refresh_status(session.state.read());
   return session.reports.status;
@@ -54,7 +69,7 @@ void Graph::launch(Stream stream) const {
   require(executable_ != nullptr, "this graph was not captured");
   require(generation_ == session_->state.generation(),
           "this graph was captured before the parameters changed size; capture it again");
-  const DeviceScope scope(*session_->backend, "stepwell: launch");
+  const DeviceScope scope(*session_->backend, "launch");
   executable_->launch(stream);
 }
 
@@ -78,33 +93,33 @@ std::string Runtime::resolved_config() const {
 }
 
 Tensor Runtime::allocate(DType dtype, const Shape& shape) {
-  const DeviceScope scope(*session_->backend, "stepwell: allocate");
+  const DeviceScope scope(*session_->backend, "allocate");
   const size_t bytes = Tensor(nullptr, dtype, shape, device()).bytes();
   return {session_->resources.emplace_back(session_->backend->allocate(bytes)).get(), dtype, shape,
           device()};
 }
 
 Stream Runtime::create_stream() {
-  const DeviceScope scope(*session_->backend, "stepwell: create_stream");
+  const DeviceScope scope(*session_->backend, "create_stream");
   return session_->resources.emplace_back(session_->backend->create_stream()).get();
 }
 
 void Runtime::upload(const Tensor& to, const void* from) {
-  const DeviceScope scope(*session_->backend, "stepwell: upload");
+  const DeviceScope scope(*session_->backend, "upload");
   require_dense(to);
   session_->backend->synchronize();
   session_->backend->copy_now(to.data(), from, to.bytes());
 }
 
 void Runtime::download(void* to, const Tensor& from) {
-  const DeviceScope scope(*session_->backend, "stepwell: download");
+  const DeviceScope scope(*session_->backend, "download");
   require_dense(from);
   session_->backend->synchronize();
   session_->backend->copy_now(to, from.data(), from.bytes());
 }
 
 void Runtime::copy(const Tensor& to, const Tensor& from, Stream stream) {
-  const DeviceScope scope(*session_->backend, "stepwell: copy");
+  const DeviceScope scope(*session_->backend, "copy");
   require_dense(to);
   require_dense(from);
   require(to.dtype() == from.dtype() && to.shape() == from.shape() &&
@@ -114,9 +129,9 @@ void Runtime::copy(const Tensor& to, const Tensor& from, Stream stream) {
 }
 
 void Runtime::add_parameter(const std::string& name, const Tensor& weight, const Tensor& gradient) {
-  session_->expect(Phase::adding, "add_parameter");
-  session_->check_reachable(weight, concat("the parameter '", name, "'"));
-  session_->check_reachable(gradient, concat("the gradient of '", name, "'"));
+  const Call call(*session_, "add_parameter", Phase::adding);
+  session_->check_reachable(weight, "the parameter '" + name + "'");
+  session_->check_reachable(gradient, "the gradient of '" + name + "'");
   session_->parameters.add(name, weight, gradient);
 }
 
@@ -142,7 +157,7 @@ void Runtime::add_metric(const std::string& name, const Tensor& scalar) {
 }
 
 void Runtime::prepare() {
-  const DeviceScope scope(*session_->backend, "stepwell: prepare");
+  const Call call(*session_, "prepare");
   require(session_->phase == Phase::adding, "prepare() can be called only once");
   session_->phase = Phase::failed;
   session_->pipeline.prepare();
@@ -156,33 +171,32 @@ bool Runtime::has_tensor(const std::string& name) const {
 Tensor Runtime::tensor(const std::string& name) const { return session_->tensors.get(name).held(); }
 
 void Runtime::begin_step(Stream stream) {
-  const DeviceScope scope(*session_->backend, "stepwell: begin_step");
+  const DeviceScope scope(*session_->backend, "begin_step");
   session_->expect(Phase::prepared, "begin_step");
   session_->pipeline.begin_step(stream);
 }
 
 void Runtime::end_step(Stream stream) {
-  const DeviceScope scope(*session_->backend, "stepwell: end_step");
+  const DeviceScope scope(*session_->backend, "end_step");
   session_->expect(Phase::prepared, "end_step");
   session_->pipeline.end_step(stream);
 }
 
 void Runtime::probe(const std::string& op, const std::string& name, const Tensor& tensor,
                     Stream stream) {
-  const DeviceScope scope(*session_->backend, "stepwell: probe");
-  session_->expect(Phase::prepared, "probe");
+  const Call call(*session_, "probe", Phase::prepared);
   session_->check_reachable(tensor, "the probe '" + op + ":" + name + "'");
   session_->pipeline.probe(session_->tensors.probe(op, name, tensor), stream);
 }
 
 void Runtime::gradient_ready(const std::string& parameter, Stream stream) {
-  const DeviceScope scope(*session_->backend, "stepwell: gradient_ready");
+  const DeviceScope scope(*session_->backend, "gradient_ready");
   session_->expect(Phase::prepared, "gradient_ready");
   session_->pipeline.gradient_ready(session_->parameters.gradient(parameter), stream);
 }
 
 Graph Runtime::capture(std::function<void(Stream)> body) {
-  const DeviceScope scope(*session_->backend, "stepwell: capture");
+  const DeviceScope scope(*session_->backend, "capture");
   Graph graph;
   graph.session_ = session_;
   graph.generation_ = session_->state.generation();
@@ -196,23 +210,22 @@ void Runtime::set_hyperparameter(const std::string& name, double value, Stream s
 
 void Runtime::set_hyperparameter(const std::string& name, const std::vector<double>& values,
                                  Stream stream) {
-  const DeviceScope scope(*session_->backend, "stepwell: set_hyperparameter");
+  const DeviceScope scope(*session_->backend, "set_hyperparameter");
   refuse_in_capture(*session_, "set_hyperparameter", stream);
   session_->pipeline.set_hyperparameter(name, values, stream);
 }
 
-void Runtime::set_gradient(const std::string& parameter, const std::optional<Tensor>& gradient,
-                           Stream stream) {
-  const DeviceScope scope(*session_->backend, "stepwell: set_gradient");
-  session_->expect(Phase::prepared, "set_gradient");
-  refuse_in_capture(*session_, "set_gradient", stream);
-  if (gradient) session_->check_reachable(*gradient, concat("the gradient of '", parameter, "'"));
-  session_->parameters.set_gradient(parameter, gradient, stream);
+void Runtime::set_gradients(const std::vector<MovedGradient>& gradients, Stream stream) {
+  const Call call(*session_, "set_gradients", Phase::prepared);
+  refuse_in_capture(*session_, "set_gradients", stream);
+  for (const auto& [parameter, gradient] : gradients) {
+    if (gradient) session_->check_reachable(*gradient, "the gradient of '" + parameter + "'");
+  }
+  session_->parameters.set_gradients(gradients, stream);
 }
 
 void Runtime::resize(const std::vector<Resize>& changes) {
-  const DeviceScope scope(*session_->backend, "stepwell: resize");
-  session_->expect(Phase::prepared, "resize");
+  const Call call(*session_, "resize", Phase::prepared);
   synchronize();
   resize_parameters(*session_, changes);
 }
@@ -235,24 +248,25 @@ bool Runtime::agree(bool wants_to_stop) {
 Status Runtime::poll() { return deliver(*session_, ranks() == 1); }
 
 Status Runtime::synchronize() {
-  const DeviceScope scope(*session_->backend, "stepwell: synchronize");
+  const DeviceScope scope(*session_->backend, "synchronize");
   session_->backend->synchronize();
   return deliver_settled(*session_);
 }
 
 Status Runtime::synchronize(Stream stream) {
-  const DeviceScope scope(*session_->backend, "stepwell: synchronize");
-  session_->backend->synchronize(stream);
+  const DeviceScope scope(*session_->backend, "synchronize");
+  // Records are delivered meanwhile, so that a long queue cannot fill the ring.
+  while (!session_->backend->is_idle(stream)) deliver(*session_, false);
   return deliver_settled(*session_);
 }
 
 void Runtime::on_step(std::function<void(const StepRecord&)> callback) {
+  const std::lock_guard lock(session_->mutex);
   session_->reports.on_step = std::move(callback);
 }
 
 Statistics Runtime::statistics(const std::string& name) {
-  const DeviceScope scope(*session_->backend, "stepwell: statistics");
-  session_->expect(Phase::prepared, "statistics");
+  const Call call(*session_, "statistics", Phase::prepared);
   const detail::Named& named = session_->tensors.get(name);
   session_->backend->synchronize();
   if (session_->tensors.is_published(named))
@@ -262,16 +276,19 @@ Statistics Runtime::statistics(const std::string& name) {
                          : Statistics{std::ranges::max(history, {}, &sw_snapshot::step).statistics};
 }
 
-std::optional<Fault> Runtime::fault() const { return session_->reports.fault(); }
+std::optional<Fault> Runtime::fault() const {
+  const std::lock_guard lock(session_->mutex);
+  return session_->reports.fault();
+}
 
 std::vector<StepRecord> Runtime::history() {
-  const DeviceScope scope(*session_->backend, "stepwell: history");
+  const Call call(*session_, "history");
   session_->backend->synchronize();
   return session_->reports.history();
 }
 
 void Runtime::clear_halt() {
-  const DeviceScope scope(*session_->backend, "stepwell: clear_halt");
+  const Call call(*session_, "clear_halt");
   session_->settle();
   session_->require_undamaged("go on");
   session_->state.roll_back();
@@ -280,26 +297,22 @@ void Runtime::clear_halt() {
 }
 
 void Runtime::save(const std::filesystem::path& file, const Metadata& metadata) {
-  const DeviceScope scope(*session_->backend, "stepwell: save");
-  session_->expect(Phase::prepared, "save");
+  const Call call(*session_, "save", Phase::prepared);
   save_checkpoint(*session_, file, metadata);
 }
 
 Metadata Runtime::load(const std::filesystem::path& file) {
-  const DeviceScope scope(*session_->backend, "stepwell: load");
-  session_->expect(Phase::prepared, "load");
+  const Call call(*session_, "load", Phase::prepared);
   return load_checkpoint(*session_, file);
 }
 
 UnmatchedNames Runtime::load_weights(const std::filesystem::path& file) {
-  const DeviceScope scope(*session_->backend, "stepwell: load_weights");
-  session_->expect(Phase::prepared, "load_weights");
+  const Call call(*session_, "load_weights", Phase::prepared);
   return detail::load_weights(*session_, file);
 }
 
 void Runtime::reset_state(const std::string& parameter_pattern) {
-  const DeviceScope scope(*session_->backend, "stepwell: reset_state");
-  session_->expect(Phase::prepared, "reset_state");
+  const Call call(*session_, "reset_state", Phase::prepared);
   session_->backend->synchronize();
   bool any = false;
   for (const detail::Named& named : session_->tensors.all()) {
@@ -313,7 +326,7 @@ void Runtime::reset_state(const std::string& parameter_pattern) {
 
 Op Runtime::plan(const std::string& op, const std::vector<Tensor>& inputs,
                  const std::vector<Tensor>& outputs, const std::string& options) {
-  const DeviceScope scope(*session_->backend, "stepwell: plan");
+  const Call call(*session_, "plan");
   Op planned;
   planned.session_ = session_;
   planned.context_ = detail::Context::plan_op(*session_, op, {inputs, outputs}, options, nullptr);

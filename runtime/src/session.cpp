@@ -24,7 +24,7 @@ Session::Session(const Document& config)
       factory(host_table(), settings["plugins"].strings(), settings["prefer"].strings()),
       group(document, factory),
       backend(open_device(settings, group.local_rank)),
-      constructing_(std::in_place, *backend, "stepwell: start"),
+      constructing_(std::in_place, *backend, "start"),
       state(*backend, group.ranks > 1 ? group.rank : -1),
       tensors(*backend, state, settings["history_steps"].integer()),
       parameters(tensors, settings["frozen"].strings()),

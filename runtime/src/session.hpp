@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "config/document.hpp"
 #include "pipeline/group.hpp"
 #include "pipeline/parameters.hpp"
@@ -25,6 +27,7 @@ class Session {
   void settle();
   void require_undamaged(const char* action) const;
 
+  std::recursive_mutex mutex;  // Around reports, and whatever they read.
   const Document document;
   const OptionValues settings;
   const int threads;

@@ -124,6 +124,52 @@ TEST_P(Cli, BadUsageAndInputExitWithTwo) {
   EXPECT_THAT(space.run({"bench", "nothing"}), Exits(2, "no case matches"));
 }
 
+TEST_P(Cli, AFullDiskOrASecondRunLeavesTheCheckpointWhole) {
+  Workspace space(GetParam());
+  const Workspace::Arguments wide = {
+      "--resume", "--set", "model.hidden=[4000]", "--set", "hooks=[sampler, gather, adam]",
+      "--set"};
+  const auto until = [&](const char* steps) {
+    auto arguments = Workspace::training("run", wide);
+    arguments.push_back(sw::concat("train.steps=", steps));
+    return arguments;
+  };
+  ASSERT_THAT(space.run(until("2")), Exits(0, ""));
+  const std::string checkpoint = space.read("run/checkpoint.safetensors");
+  space.launcher = {"sh", "-c", "trap '' XFSZ; ulimit -f 100; exec \"$@\"", "sh"};
+  EXPECT_THAT(space.run(until("4")), Exits(1, "cannot write run/checkpoint.safetensors: File too"));
+  EXPECT_TRUE(space.read("run/checkpoint.safetensors") == checkpoint);
+  EXPECT_FALSE(fs::exists(space / "run/checkpoint.safetensors.partial"));
+
+  space.launcher = {};
+  const pid_t first = space.start(until("1e9"));
+  space.await_output(first, "resuming");
+  EXPECT_THAT(space.run(until("4")), Exits(2, "another run is using run"));
+  kill(first, SIGKILL);
+  space.wait(first);
+}
+
+TEST_P(Cli, AHeaderThatClaimsMuchIsRefusedUnderACapOnMemory) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the sanitizer needs terabytes of addresses";
+#endif
+  Workspace space(GetParam());
+  space.launcher = {"sh", "-c", "ulimit -d 1000000; ulimit -t 10; exec \"$@\"", "sh"};
+  space.launcher.insert(space.launcher.begin(), {"env", "OPENBLAS_NUM_THREADS=1"});
+  const std::string huge =
+      R"({"x":{"dtype":"U8","shape":[4398046511104],"data_offsets":[0,4398046511104]}})";
+  const std::pair<std::string, const char*> files[] = {
+      {npy("<f8", "1099511627776,", "1234"), "passes the limit"},
+      {npy("<f4", "400000000,", "1234"), "truncated"},
+      {std::string("\0\0\x08\2", 4) + std::string(8, '\x7f'), "passes the limit"},
+      {safetensors(huge, "1234"), "truncated"},
+      {safetensors("{\"x\":" + std::string(20 << 20, '['), ""), "limit of 8 levels"}};
+  for (const auto& [bytes, message] : files) {
+    space.write("train_x.npy", bytes);
+    EXPECT_THAT(space.run({"validate", "configs/run.yaml"}), Exits(2, message));
+  }
+}
+
 TEST_P(Cli, ListsPluginsAndBenchmarksAsJson) {
   const Workspace space(GetParam());
   EXPECT_THAT(space.run({"plugins"}), Exits(0, "weight_decay = 0.01"));

@@ -25,7 +25,7 @@ TEST(CheckCommand, GivesEachTensorsStatisticsAndExitsWithThreeForANan) {
                                      "min": 0, "max": 5, "mean": 2, "norm": 5.0990195135927845})"));
   EXPECT_EQ(rows[1]["mean"], 2);
   EXPECT_TRUE(rows[2]["min"].is_null());
-  EXPECT_THAT(space.run({"check", "configs/run.yaml"}), Exits(2, "not a valid safetensors file"));
+  EXPECT_THAT(space.run({"check", "configs/run.yaml"}), Exits(2, "not a .npy, IDX or safetensors"));
 }
 
 TEST(CheckCommand, MergesThePiecesOfALongFile) {

@@ -138,7 +138,7 @@ TEST_P(OnRanks, DISABLED_AnOpsFaultOrAMissingGradientNamesItsRank) {
       fault_of([&] { run.step(); }),
       HasSubstr(run.rank() == 1 ? "on rank 1: gather_rows: index 9" : "on rank 1: it halted"));
   run.clear_halt();
-  if (run.rank() == 1) run.set_gradient("c", std::nullopt);
+  if (run.rank() == 1) run.set_gradients({{"c", std::nullopt}});
   EXPECT_THAT(fault_of([&] { run.step(); }),
               HasSubstr("on rank 1: other parameters have gradients"));
   expect_same_on_all_ranks(run);

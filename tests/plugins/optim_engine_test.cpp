@@ -91,7 +91,7 @@ TEST_P(Engine, EachParameterCountsOnlyItsOwnUpdates) {
     const bool present = step % 3 == 2;
     for (const DType dtype : dtypes) run.write(sw::concat(dtype, ".grad"), gradient);
     run.write(moved, present ? gradient : Values{NAN, NAN});
-    run.set_gradient("f32", present ? std::optional(moved) : std::nullopt);
+    run.set_gradients({{"f32", present ? std::optional(moved) : std::nullopt}});
     EXPECT_NEAR(run.step().grad_norm,
                 std::hypot(gradient[0], gradient[1]) * std::sqrt(present ? 3 : 2), 1e-5);
     always.step(gradient);

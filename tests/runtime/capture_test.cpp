@@ -132,5 +132,48 @@ TEST_P(CallersCapture, ANanStopsTheWeightsWithTheHostFarAhead) {
   }
 }
 
+DEVICE_SUITE(GpuMemory, "cuda");
+
+int64_t free_bytes() {
+  size_t free = 0;
+  size_t total = 0;
+  cudaMemGetInfo(&free, &total);
+  return static_cast<int64_t>(free);
+}
+
+// The weights take a sixth of the memory, and so do their gradients; their state would take more
+// than all that is left.
+TEST_P(GpuMemory, RunningOutInPrepareIsAnErrorAndLeaksNothing) {
+  const auto attempt = [] {
+    Rig run = rig("hooks: [adam]");
+    const Shape shape = {free_bytes() / 12};
+    run.add_parameter("w", run.allocate(DType::bf16, shape), run.allocate(DType::bf16, shape));
+    EXPECT_THAT(error_of([&] { run.prepare(); }, sw::Error::Kind::internal),
+                AllOf(HasSubstr("the hook 'adam'"), HasSubstr("out of memory")));
+    EXPECT_THAT(error_of([&] { run.end_step(); }), HasSubstr("make a new runtime"));
+  };
+  attempt();
+  const int64_t before = free_bytes();
+  attempt();
+  EXPECT_EQ(free_bytes(), before);
+  EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+}
+
+TEST_P(GpuMemory, ARuntimeIsDestroyedWithWorkInFlight) {
+  constexpr int64_t kCount = 1 << 22;
+  Rig owner = rig();
+  const Tensor weight = owner.allocate(DType::f32, {kCount});
+  const Tensor gradient = owner.make(DType::f32, {kCount}, Values(kCount, 1));
+  {
+    sw::Runtime run(sw::Config::from_string("hooks: [{type: sgd, lr: 1, momentum: 1e-30}]"));
+    run.add_parameter("w", weight, gradient);
+    run.prepare();
+    const sw::Stream stream = run.create_stream();
+    const sw::Graph graph = run.capture([&](sw::Stream on) { run.end_step(on); });
+    for (int i = 0; i < 200; ++i) graph.launch(stream);
+  }
+  EXPECT_EQ(owner.read(weight), Values(kCount, -200));
+}
+
 }  // namespace
 }  // namespace test

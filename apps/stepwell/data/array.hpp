@@ -1,9 +1,6 @@
 #pragma once
 
-#include <filesystem>
-#include <stepwell/stepwell.hpp>
-
-namespace sw = stepwell;
+#include "data/input_file.hpp"
 
 namespace app {
 
@@ -12,6 +9,7 @@ struct Array {
   sw::DType dtype = sw::DType::u8;
   sw::Shape shape;
   std::vector<char> bytes;
+  bool is_text = false;  // Its last axis has the bytes (u8) or code points (i32) of each word.
 
   static Array zeros(sw::DType dtype, const sw::Shape& shape) {
     return {dtype, shape,
@@ -30,7 +28,12 @@ struct Array {
   std::span<T> values() {
     return {reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)};
   }
+  template <class T>
+  std::span<const T> row(int64_t index) const {
+    return values<T>().subspan(index * shape[1], shape[1]);
+  }
   Array converted(sw::DType to) &&;
+  Array picked(int axis, const std::vector<int64_t>& positions) const;
 };
 
 template <std::signed_integral T>
@@ -42,7 +45,8 @@ sw::Tensor tensor_of(const std::vector<T>& values) {
           sw::Memory::host};
 }
 
-// An IDX or .npy file, gzipped or not. Its first bytes say which.
-Array read_array(const std::filesystem::path& file);
+Array read_array(InputFile file);  // IDX or .npy.
+// From a safetensors file. The name counts only if it has several.
+Array read_tensor(const InputFile& file, const std::string& name);
 
 }  // namespace app

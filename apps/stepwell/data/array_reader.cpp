@@ -7,7 +7,7 @@ namespace app {
 
 using sw::DType;
 
-ArrayReader::ArrayReader(const std::filesystem::path& file) : InputFile(file) {
+ArrayReader::ArrayReader(InputFile file) : InputFile(std::move(file)) {
   std::string magic(4, '\0');
   read_bytes(magic);
   if (magic == "\x93NUM") {
@@ -19,11 +19,26 @@ ArrayReader::ArrayReader(const std::filesystem::path& file) : InputFile(file) {
 }
 
 void ArrayReader::read(std::span<char> elements) {
-  read_bytes(elements);
+  const int width = sw::width_of(dtype());
   const bool is_complex = dtype() == DType::c64 || dtype() == DType::c128;
-  const int width = sw::width_of(dtype()) / (is_complex ? 2 : 1);
-  if (!big_endian_ || width == 1) return;
-  for (auto at = elements.begin(); at != elements.end(); at += width) std::reverse(at, at + width);
+  const int word = unsigned_width_ > 0 ? unsigned_width_ : width / (is_complex ? 2 : 1);
+  const auto stored =
+      unsigned_width_ > 0 ? elements.first(elements.size() / width * word) : elements;
+  read_bytes(stored);
+  for (auto at = stored.begin(); big_endian_ && word > 1 && at != stored.end(); at += word)
+    std::reverse(at, at + word);
+  if (unsigned_width_ > 0) widen(elements);
+}
+
+// In place, from the last to the first.
+void ArrayReader::widen(std::span<char> elements) const {
+  const size_t width = sw::width_of(dtype());
+  for (size_t i = elements.size() / width; i-- > 0;) {
+    uint64_t value = 0;
+    std::memcpy(&value, &elements[i * unsigned_width_], unsigned_width_);
+    require(value <= INT64_MAX, "it has ", value, ", which passes the limit of 2^63 - 1");
+    std::memcpy(&elements[i * width], &value, width);
+  }
 }
 
 void ArrayReader::expect_end() {
@@ -48,7 +63,7 @@ void ArrayReader::set_layout(DType dtype, const sw::Shape& shape) {
   try {
     layout_ = sw::Tensor(nullptr, dtype, shape, sw::Memory::host);
   } catch (const sw::Error& error) {
-    require(false, error.what());
+    refuse(error.what());
   }
 }
 
@@ -65,9 +80,10 @@ void ArrayReader::read_idx_header(uint8_t type, int rank) {
 void ArrayReader::read_npy_header() {
   constexpr uint32_t kMaxHeaderBytes = 4096;
   static const std::map<std::string, DType> kTypes = {
-      {"f8", DType::f64},   {"f4", DType::f32}, {"f2", DType::f16},    {"c8", DType::c64},
-      {"c16", DType::c128}, {"i8", DType::i64}, {"i4", DType::i32},    {"i2", DType::i16},
-      {"i1", DType::i8},    {"u1", DType::u8},  {"b1", DType::boolean}};
+      {"f8", DType::f64},   {"f4", DType::f32}, {"f2", DType::f16},     {"c8", DType::c64},
+      {"c16", DType::c128}, {"i8", DType::i64}, {"i4", DType::i32},     {"i2", DType::i16},
+      {"i1", DType::i8},    {"u1", DType::u8},  {"b1", DType::boolean}, {"u2", DType::i32},
+      {"u4", DType::i64},   {"u8", DType::i64}, {"S", DType::u8},       {"U", DType::i32}};
 
   const uint32_t version = read_unsigned(4, true) >> 8 & 0xff;
   const uint32_t length = read_unsigned(version == 1 ? 2 : 4, false);
@@ -82,19 +98,23 @@ void ArrayReader::read_npy_header() {
   };
 
   const std::string type = field("descr", "['\"]([<>|=]\\w+)");
-  require(kTypes.contains(type.substr(1)), "its dtype '", type,
-          "' is not supported; save it as float16 to float64, int8 to int64, uint8 or bool");
+  is_text_ = type[1] == 'S' || type[1] == 'U';
+  const std::string code = type.substr(1, is_text_ ? 1 : std::string::npos);
+  require(kTypes.contains(code), "its dtype '", type,
+          "' is not supported; save it as floats, integers or strings, not as objects");
+  if (code[0] == 'u' && code != "u1") unsigned_width_ = code[1] - '0';
+  std::string listed = field("shape", R"(\(([0-9, ]*)\))");
+  std::ranges::replace(listed, ',', ' ');
+  std::istringstream sizes(is_text_ ? listed + " " + type.substr(2) : listed);
   sw::Shape shape;
-  std::istringstream sizes(
-      std::regex_replace(field("shape", R"(\(([0-9, ]*)\))"), std::regex(","), " "));
   for (std::string size; sizes >> size;) {
     require(std::from_chars(size.data(), size.data() + size.size(), shape.emplace_back()).ec ==
                 std::errc{},
             "its size ", size, " is too large");
   }
-  set_layout(kTypes.at(type.substr(1)), shape);
+  set_layout(kTypes.at(code), shape);
   big_endian_ = type[0] == '>';
-  column_major_ = field("fortran_order", "(True|False)") == "True";
+  column_major_ = field("fortran_order", "(True|False)") == "True" && !is_text_;
 }
 
 }  // namespace app

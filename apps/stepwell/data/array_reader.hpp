@@ -8,17 +8,21 @@ namespace app {
 // Errors name the file.
 class ArrayReader : InputFile {
  public:
-  explicit ArrayReader(const std::filesystem::path& file);
+  explicit ArrayReader(InputFile file);
+  using InputFile::require_room;
 
   sw::DType dtype() const { return layout_.dtype(); }
   sw::Shape shape() const { return layout_.shape(); }
   int64_t count() const { return layout_.count(); }
   bool is_column_major() const { return column_major_; }
+  bool is_text() const { return is_text_; }  // See Array.
 
-  void read(std::span<char> elements);  // In this machine's byte order.
+  // In this machine's byte order. Unsigned integers of several bytes become wider, signed ones.
+  void read(std::span<char> elements);
   void expect_end();
 
  private:
+  void widen(std::span<char> elements) const;
   void read_bytes(std::span<char> bytes);
   uint32_t read_unsigned(size_t bytes, bool big_endian);
   void read_idx_header(uint8_t type, int rank);
@@ -26,7 +30,8 @@ class ArrayReader : InputFile {
   void set_layout(sw::DType dtype, const sw::Shape& shape);
 
   sw::Tensor layout_;
-  bool big_endian_ = true, column_major_ = false;
+  bool big_endian_ = true, column_major_ = false, is_text_ = false;
+  int unsigned_width_ = 0;
 };
 
 }  // namespace app

@@ -1,90 +1,99 @@
 #include "data/csv.hpp"
 
-#include <csv.h>
-
-#include <charconv>
-
-#include "data/input_file.hpp"
-
 namespace app {
-namespace {
 
-constexpr size_t kPieceBytes = 1 << 16;
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+std::string in_quotes(std::string_view text) {
+  constexpr size_t kLongest = 60;
+  return sw::concat("'", text.substr(0, kLongest), text.size() > kLongest ? "...'" : "'");
+}
 
-// Collects libcsv's cells. No exception may pass through it, so the first problem is kept instead.
-struct Cells {
-  Array array;
-  int64_t line = 1, column = 0, empty_cells = 0;
-  int last_end = 0;
-  std::string problem = {};
+CsvLayout CsvFile::find_layout(InputFile& file, const CsvOptions& options) {
+  constexpr size_t kLongestHead = 64 << 20;
+  constexpr int kEnoughLines = 16;
+  const auto is_line_end = [](char c) { return c == '\n' || c == '\r'; };
+  for (size_t size = 1 << 18;; size *= 4) {
+    const std::string_view head = file.peek(size);
+    file.require(head.find('\0') == std::string_view::npos,
+                 "it is not UTF-8 text, nor an IDX, .npy or safetensors file");
+    const bool is_whole = head.size() < size;
+    if (is_whole || size == kLongestHead || std::ranges::count_if(head, is_line_end) > kEnoughLines)
+      return CsvLayout::of(head, is_whole, options);
+  }
+}
 
-  void add(std::string_view text) {
-    ++column;
-    if (text.empty()) return void(++empty_cells);
-    if (text.starts_with('+')) text.remove_prefix(1);
-    double value = NAN;
-    const char* end = text.data() + text.size();
-    const bool is_whole = array.dtype == sw::DType::i64;
-    if (std::from_chars(text.data(), end, value).ptr != end ||
-        !(std::fabs(value) <= (is_whole ? 0x1p53 : std::numeric_limits<float>::max())) ||
-        (is_whole && value != std::floor(value))) {
-      return complain("column ", column, " has '", text.substr(0, 40), "', not a ",
-                      is_whole ? "whole" : "finite", " number",
-                      array.shape[0] == 0 ? "; the file takes commas, and no header" : "");
+CsvFile::CsvFile(InputFile file, const CsvOptions& options)
+    : file_(std::move(file)),
+      layout_(find_layout(file_, options)),
+      rows_([this](std::span<char> bytes) { return file_.read(bytes); }, layout_.delimiter) {
+  for (int64_t i = 0; i < layout_.title_rows; ++i) rows_.next();
+  if (layout_.has_header && rows_.next())
+    names_.assign(rows_.cells().begin(), rows_.cells().begin() + columns());
+  // Its limits are not the layout's to explain.
+  if (columns() == 0) next_row();
+}
+
+bool CsvFile::next_row() {
+  if (!rows_.next()) {
+    file_.require(rows_.problem().empty(), "line ", line(), ": ", rows_.problem());
+    return false;
+  }
+  file_.require(
+      ++rows_read_ > 1 || !layout_.may_be_numbered, "line ", line(),
+      " counts from 0, so it may be a header or data; set the option header to true or false");
+  auto cells = rows_.cells();
+  while (std::ssize(cells) > columns() && cells.back().empty())
+    cells = cells.first(cells.size() - 1);
+  file_.require(std::ssize(cells) == columns(), "line ", line(), ": it has ", cells.size(),
+                " columns, and ", layout_.has_header ? "the header has " : "most rows have ",
+                columns());
+  return true;
+}
+
+double CsvFile::number(int64_t column, double largest) {
+  const std::string_view cell = text(column);
+  if (cell.empty()) refuse_cell(column, "is empty");
+  if (layout_.decimal == Decimal::unknown) {
+    layout_.decimal = mark_of(cell);
+    // A point is in doubt only beside semicolons, which are there to make room for commas.
+    const size_t mark = cell.find_first_of(layout_.delimiter == ';' ? ".," : ",");
+    if (layout_.decimal == Decimal::unknown && mark != std::string_view::npos && is_number(cell)) {
+      file_.refuse(
+          "line ", line(), ": ", describe(column), " has ", in_quotes(cell),
+          ", which may be thousands or a fraction; set the option decimal to point or comma");
     }
-    is_whole ? append(static_cast<int64_t>(value)) : append(static_cast<float>(value));
+    if (cell.find('.') != std::string_view::npos && layout_.decimal == Decimal::unknown)
+      layout_.decimal = Decimal::point;
   }
+  const auto value = parse_number(cell, layout_.decimal);
+  if (!value && is_number(cell))
+    refuse_cell(column, "has ", in_quotes(cell), ", but other numbers have another decimal mark");
+  if (!value) refuse_cell(column, "has ", in_quotes(cell), ", which is not a number");
+  if (!(std::fabs(*value) <= largest))
+    refuse_cell(column, "has ", in_quotes(cell), ", which is NaN, Inf or too large");
+  return *value;
+}
 
-  void end_row(int end) {
-    if (empty_cells < column) {
-      if (empty_cells > 0) complain("a cell is empty");
-      if (array.shape[0]++ == 0) array.shape[1] = column;
-      if (column != array.shape[1])
-        complain("it has ", column, " columns, and the first row has ", array.shape[1]);
+std::string CsvFile::describe(int64_t column) const {
+  return sw::concat("column ", column,
+                    names_.empty() ? "" : " (" + in_quotes(names_[column]) + ")");
+}
+
+Array read_csv(const std::filesystem::path& file, sw::DType dtype, const CsvOptions& options) {
+  CsvFile csv(InputFile(file), options);
+  Array array{dtype, {0, csv.columns()}, {}};
+  for (; csv.next_row(); ++array.shape[0]) {
+    for (int64_t i = 0; i < csv.columns(); ++i) {
+      if (dtype == sw::DType::f32) {
+        csv.append(array, static_cast<float>(csv.number(i, std::numeric_limits<float>::max())));
+        continue;
+      }
+      const double value = csv.number(i, 0x1p53);
+      if (value != std::floor(value))
+        csv.refuse_cell(i, "has ", in_quotes(csv.text(i)), ", which is not a whole number");
+      csv.append(array, static_cast<int64_t>(value));
     }
-    line += end == '\n' && last_end == '\r' && column == 0 ? 0 : 1;
-    last_end = end;
-    column = empty_cells = 0;
   }
-
- private:
-  template <class T>
-  void append(T value) {
-    const auto bytes = sw::bit_cast<std::array<char, sizeof(T)>>(value);
-    array.bytes.insert(array.bytes.end(), bytes.begin(), bytes.end());
-  }
-  template <class... Parts>
-  void complain(const Parts&... parts) {
-    if (problem.empty()) problem = sw::concat("line ", line, ": ", parts...);
-  }
-};
-
-}  // namespace
-
-Array read_csv(const std::filesystem::path& file, sw::DType dtype) {
-  InputFile input(file);
-  csv_parser parser{};
-  csv_init(&parser, CSV_REPALL_NL);
-  const std::unique_ptr<csv_parser, void (*)(csv_parser*)> freed(&parser, csv_free);
-  Cells cells{{dtype, {0, 0}, {}}};
-  const auto on_cell = [](void* text, size_t size, void* self) {
-    static_cast<Cells*>(self)->add({static_cast<const char*>(text), size});
-  };
-  const auto on_row = [](int end, void* self) { static_cast<Cells*>(self)->end_row(end); };
-
-  std::string buffer(kPieceBytes, '\0');
-  for (bool first = true; const size_t size = input.read(buffer); first = false) {
-    std::string_view piece(buffer.data(), size);
-    if (first && piece.starts_with(kByteOrderMark)) piece.remove_prefix(kByteOrderMark.size());
-    csv_parse(&parser, piece.data(), piece.size(), on_cell, on_row, &cells);
-    input.require(cells.problem.empty(), cells.problem);
-    input.require(csv_get_buffer_size(&parser) <= kPieceBytes, "line ", cells.line,
-                  ": a cell passes the limit of ", kPieceBytes, " bytes");
-  }
-  csv_fini(&parser, on_cell, on_row, &cells);
-  input.require(cells.problem.empty(), cells.problem);
-  return std::move(cells.array);
+  return array;
 }
 
 }  // namespace app

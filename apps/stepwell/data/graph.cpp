@@ -6,6 +6,7 @@
 
 #include "data/csv.hpp"
 #include "data/dataset.hpp"
+#include "data/labels.hpp"
 
 namespace app {
 namespace {
@@ -23,7 +24,7 @@ fs::path find_csv(const fs::path& folder, const std::string& stem) {
 }
 
 Array read_integers(const fs::path& file, int64_t columns) {
-  Array array = read_csv(file, DType::i64);
+  Array array = read_csv(file, DType::i64, {});
   require(array.shape[1] == columns || array.count() == 0, file.string(), " must have ", columns,
           " a row, not ", array.shape[1], " numbers");
   return array;
@@ -78,22 +79,24 @@ Graph read_graph(const sw::Section& data) {
           " has no folder 'raw'; docs/graphs.md says where to get a graph, and its layout");
   Graph graph;
   const fs::path features_file = find_csv(folder / "raw", "node-feat");
-  graph.features = read_csv(features_file, DType::f32);
+  graph.features = read_csv(features_file, DType::f32, csv_options(data));
   const int64_t nodes = graph.features.shape[0];
   require(nodes > 0 && nodes <= INT32_MAX, features_file.string(),
           " must have from 1 to 2^31 - 1 rows");
-  const auto scale = static_cast<float>(data["scale"].number());
+  graph.encoding.scale = data["scale"].number();
+  const auto scale = static_cast<float>(graph.encoding.scale);
   for (float& value : graph.features.values<float>()) value *= scale;
   graph.adjacency =
       make_adjacency(read_nodes(find_csv(folder / "raw", "edge"), 2, nodes).values<int64_t>(),
                      nodes, data["directed"].flag());
 
   const fs::path labels_file = find_csv(folder / "raw", "node-label");
-  const Array labels = read_integers(labels_file, 1);
-  require(labels.count() == nodes, labels_file.string(), " has ", labels.count(), " rows, but ",
+  const Labels labels = Labels::of(read_integers(labels_file, 1), labels_file);
+  require(labels.rows() == nodes, labels_file.string(), " has ", labels.rows(), " rows, but ",
           features_file.string(), " has ", nodes);
   // Graphs may have classes that only their test nodes are in.
-  const auto numbered = number_labels(labels.values<int64_t>(), graph.classes, labels_file);
+  graph.encoding.classes = labels.classes();
+  const auto numbered = labels.numbered(graph.encoding.classes);
   const fs::path split = find_split(folder / "split", data["split"]);
   for (const auto& [stem, part] : {std::pair{"train", &graph.train}, {"test", &graph.test}}) {
     const Array members = read_nodes(find_csv(split, stem), 1, nodes);

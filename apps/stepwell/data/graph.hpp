@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/array.hpp"
+#include "data/encoding.hpp"
 
 namespace app {
 
@@ -15,13 +15,13 @@ Adjacency make_adjacency(std::span<const int64_t> edges, int64_t nodes, bool dir
 // Nodes to classify.
 struct Graph {
   struct Nodes {
-    std::vector<int32_t> numbers, labels;  // Labels are positions in `classes`.
+    std::vector<int32_t> numbers, labels;  // Labels are positions in the encoding's classes.
   };
 
   Adjacency adjacency;
   Array features;  // f32 [nodes, width]
   Nodes train, test;
-  std::vector<int64_t> classes;
+  Encoding encoding;
 };
 
 // The folder data.graph, in the Open Graph Benchmark's raw layout.

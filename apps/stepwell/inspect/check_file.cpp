@@ -49,7 +49,8 @@ class Streamer {
 };
 
 std::vector<Finding> check_array(const std::filesystem::path& path) {
-  ArrayReader reader(path);
+  ArrayReader reader{InputFile(path)};
+  sw::require(!reader.is_text(), path.string(), " has text, not numbers");
   const Finding finding{path.filename(), reader.dtype(),
                         Streamer().measure(reader.dtype(), reader.count(),
                                            [&](std::span<char> bytes) { reader.read(bytes); })};
@@ -81,13 +82,6 @@ std::vector<Finding> check_safetensors(const std::filesystem::path& path) {
   return findings;
 }
 
-// A safetensors file has no mark of its own.
-bool is_array(const std::filesystem::path& path) {
-  std::string start(6, '\0');
-  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  return start == "\x93NUMPY" || path.extension() == ".npy" || path.extension() == ".gz";
-}
-
 void print_table(const std::vector<Finding>& findings) {
   constexpr size_t kWidestName = 60;
   size_t width = 4;
@@ -111,7 +105,11 @@ void print_table(const std::vector<Finding>& findings) {
 }  // namespace
 
 void check_file(const std::filesystem::path& file, ListFormat format) {
-  const auto findings = is_array(file) ? check_array(file) : check_safetensors(file);
+  InputFile input(file);
+  const InputFile::Format kind = input.format();
+  input.require(kind != InputFile::Format::text, "it is not a .npy, IDX or safetensors file");
+  const auto findings =
+      kind == InputFile::Format::array ? check_array(file) : check_safetensors(file);
   if (format == ListFormat::json) {
     std::vector<std::string> rows;
     rows.reserve(findings.size());

@@ -23,6 +23,9 @@ class SW_API RunFolder {
   // Before the first step, and after any load. It drops the rows of steps that will be run again.
   void begin();
   void append(const StepRecord& record);  // From Runtime::on_step.
+  // Figures that the caller measured after a step, such as a test's accuracy.
+  void append_test(int64_t step, const std::map<std::string, double>& figures);
+  void set_metadata(Metadata metadata);  // For each state that it saves.
   void save_checkpoint();
   // After a halt: the fault, the flight recorder and, unless weights are damaged, the state.
   void save_fault(const std::vector<int64_t>& batch_rows = {});

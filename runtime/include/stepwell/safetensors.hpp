@@ -17,5 +17,6 @@ struct SW_API StoredTensor {
 
 // Reads only the header, and checks it against the size of the file.
 SW_API std::vector<StoredTensor> list_safetensors(const std::filesystem::path& file);
+SW_API Metadata read_metadata(const std::filesystem::path& file);
 
 }  // namespace stepwell

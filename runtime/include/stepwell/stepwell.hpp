@@ -60,6 +60,12 @@ struct Resize {
   Tensor weight, gradient, sources;
 };
 
+// With std::nullopt the parameter has no gradient, and is left alone, until it is given one.
+struct MovedGradient {
+  std::string parameter;
+  std::optional<Tensor> gradient;
+};
+
 // A planned kernel. It must outlive any graph that captured it.
 class SW_API Op {
  public:
@@ -83,7 +89,13 @@ class SW_API Graph {
   int32_t generation_ = 0;
 };
 
-// One training run on one device. Use it from one thread at a time.
+// One training run on one device. It can be destroyed with work in flight, and then waits for it.
+//
+// Threads. Runtimes share nothing, so each can have its own. One runtime, with its ops and graphs,
+// is for one thread at a time, except that any thread may call poll() and fault() at any time; the
+// on_step callback runs on whichever delivers the record, one call at a time and in order. CUDA
+// cannot wait for a device during a capture. So calls that "wait for the device" first let other
+// threads' capture() calls end, and must not overlap a capture that you began yourself.
 class SW_API Runtime {
  public:
   explicit Runtime(const Config& config);
@@ -140,9 +152,7 @@ class SW_API Runtime {
   void set_hyperparameter(const std::string& name, double value, Stream stream = nullptr);
   void set_hyperparameter(const std::string& name, const std::vector<double>& values,
                           Stream stream = nullptr);
-  // Moves a gradient. With std::nullopt the parameter has none, and is left alone, until it is set.
-  void set_gradient(const std::string& parameter, const std::optional<Tensor>& gradient,
-                    Stream stream = nullptr);
+  void set_gradients(const std::vector<MovedGradient>& gradients, Stream stream = nullptr);
 
   // Gives parameters other rows, and waits for the device. Graphs from before must be captured
   // again.
@@ -161,7 +171,7 @@ class SW_API Runtime {
   // Results. Both deliver the records that have arrived, then throw if the run has halted.
   Status poll();                      // Never waits.
   Status synchronize();               // Waits for the device,
-  Status synchronize(Stream stream);  // or for one stream.
+  Status synchronize(Stream stream);  // or for one stream, delivering as it waits.
   void on_step(std::function<void(const StepRecord&)> callback);
   // Of a weight, a gradient or a checked tensor, from the last step. Waits for the device.
   Statistics statistics(const std::string& name);

@@ -109,7 +109,10 @@ class TorchRuntime : public Runtime {
   // Checks, clips and updates. Parameters with no gradient are left alone. It throws once it learns
   // that the run has halted.
   Status step() {
-    for (Trained& trained : trained_) bind(trained);
+    std::vector<MovedGradient> moves;
+    for (Trained& trained : trained_) find_gradient(trained, moves);
+    if (!moves.empty()) set_gradients(moves, stream());
+    for (Trained& trained : trained_) trained.bound = address_of(trained.gradient);
     end_step(stream());
     for (Trained& trained : trained_) trained.gradient.reset();  // Torch frees in stream order.
     return poll();
@@ -131,7 +134,11 @@ class TorchRuntime : public Runtime {
     return config;
   }
 
-  void bind(Trained& trained) {
+  static const void* address_of(const at::Tensor& tensor) {
+    return tensor.defined() ? tensor.data_ptr() : nullptr;
+  }
+
+  static void find_gradient(Trained& trained, std::vector<MovedGradient>& moves) {
     require(trained.weight.data_ptr() == trained.storage.data_ptr(), "the parameter '",
             trained.name, "' has moved; make the runtime after the last call of to()");
     at::Tensor gradient = trained.weight.grad();
@@ -141,11 +148,9 @@ class TorchRuntime : public Runtime {
       gradient = at::empty_like(trained.weight).copy_(gradient.to_dense());
     }
     trained.gradient = gradient;
-    const void* address = gradient.defined() ? gradient.data_ptr() : nullptr;
-    if (address == trained.bound) return;
-    set_gradient(trained.name,
-                 gradient.defined() ? std::optional(from_torch(gradient)) : std::nullopt, stream());
-    trained.bound = address;
+    if (address_of(gradient) == trained.bound) return;
+    moves.push_back(
+        {trained.name, gradient.defined() ? std::optional(from_torch(gradient)) : std::nullopt});
   }
 
   std::vector<Trained> trained_;

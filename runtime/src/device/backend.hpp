@@ -57,6 +57,7 @@ class Backend {
   virtual std::unique_ptr<Executable> capture(std::function<void(Stream)> body) = 0;
   virtual void synchronize() = 0;
   virtual void synchronize(Stream stream) = 0;
+  virtual bool is_idle(Stream stream) = 0;
 
   template <class T>
   T read(const T* from) {

@@ -62,6 +62,7 @@ class CpuBackend final : public Backend {
   }
   void synchronize() override {}
   void synchronize(Stream /*stream*/) override {}
+  bool is_idle(Stream /*stream*/) override { return true; }
 };
 
 }  // namespace

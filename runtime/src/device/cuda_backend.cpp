@@ -28,7 +28,7 @@ class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(int ordinal) {
     device = {DeviceKind::cuda, ordinal};
-    const DeviceScope scope(*this, "stepwell: open device");
+    const DeviceScope scope(*this, "open device");
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, ordinal), "query ", device.name());
     description = concat(device.name(), " (", properties.name, ")");
@@ -49,8 +49,15 @@ class CudaBackend final : public Backend {
   void leave(int previous) noexcept override {
     if (previous != device.ordinal) cudaSetDevice(previous);
   }
-  void push_range(const char* name) override { nvtxRangePushA(name); }
-  void pop_range() noexcept override { nvtxRangePop(); }
+  void push_range(const char* name) override {
+    nvtxEventAttributes_t range{};
+    range.version = NVTX_VERSION;
+    range.size = NVTX_EVENT_ATTRIB_STRUCT_SIZE;
+    range.messageType = NVTX_MESSAGE_TYPE_ASCII;
+    range.message.ascii = name;
+    nvtxDomainRangePushEx(domain_, &range);
+  }
+  void pop_range() noexcept override { nvtxDomainRangePop(domain_); }
 
   Owned allocate(size_t bytes) override {
     const OutsideCapture outside;
@@ -155,6 +162,7 @@ class CudaBackend final : public Backend {
     return status != cudaStreamCaptureStatusNone;
   }
   std::unique_ptr<Executable> capture(std::function<void(Stream)> body) override {
+    const Capturing capturing;
     cudaStream_t stream = cuda(capture_stream_.get());
     check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "begin a capture");
     cudaGraph_t graph = nullptr;
@@ -169,10 +177,16 @@ class CudaBackend final : public Backend {
     return std::make_unique<CudaGraph>(own(graph, cudaGraphDestroy).get());
   }
   void synchronize() override {
-    check(cudaDeviceSynchronize(), "finish the work on ", device.name());
+    require(!Capturing::on_this_thread(), "a call that waits for the device cannot be captured");
+    check(Capturing::wait_for_device(), "finish the work on ", device.name());
   }
   void synchronize(Stream stream) override {
     check(cudaStreamSynchronize(cuda(stream)), "finish the work on a stream");
+  }
+  bool is_idle(Stream stream) override {
+    const cudaError_t status = cudaStreamQuery(cuda(stream));
+    if (status != cudaErrorNotReady) check(status, "finish the work on a stream");
+    return status == cudaSuccess;
   }
 
  private:
@@ -192,6 +206,7 @@ class CudaBackend final : public Backend {
     check(status, "enable peer access to cuda:", peer);
   }
 
+  nvtxDomainHandle_t domain_ = nvtxDomainCreateA("stepwell");
   Owned own_stream_, capture_stream_;
   std::shared_ptr<CUevent_st> event_;
 };

@@ -3,6 +3,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include <mutex>
+#include <shared_mutex>
+
 #include "device/backend.hpp"
 
 namespace stepwell::detail {
@@ -25,6 +28,30 @@ class OutsideCapture {
 
  private:
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+// Marks one of our captures. Waiting for the device on any thread would break it, so that waits.
+class Capturing {
+ public:
+  Capturing() {
+    if (depth_++ == 0) mutex_.lock_shared();
+  }
+  Capturing(const Capturing&) = delete;
+  Capturing& operator=(const Capturing&) = delete;
+  ~Capturing() {
+    if (--depth_ == 0) mutex_.unlock_shared();
+  }
+
+  static bool on_this_thread() { return depth_ > 0; }
+  static cudaError_t wait_for_device() {
+    if (on_this_thread()) return cudaErrorStreamCaptureUnsupported;
+    const std::lock_guard lock(mutex_);
+    return cudaDeviceSynchronize();
+  }
+
+ private:
+  static inline std::shared_mutex mutex_;
+  static inline thread_local int depth_ = 0;
 };
 
 template <class T, class Handle>
@@ -54,7 +81,7 @@ inline Owned own_while_read(void* data, cudaError_t (*release)(void*), int reade
   return {data, [=](void* released) {
             const OutsideCapture outside;
             const OnGpu current(reader);
-            cudaDeviceSynchronize();
+            Capturing::wait_for_device();
             release(released);
           }};
 }

@@ -75,10 +75,14 @@ void Parameters::check_replacement(const std::string& name, const Tensor& new_we
   expect("gradient", gradient(name), new_gradient);
 }
 
-void Parameters::set_gradient(const std::string& name, const std::optional<Tensor>& moved,
-                              Stream stream) {
-  if (moved) check_replacement(name, weight(name).tensor, *moved);
-  tensors_.rebind(gradient(name), moved, stream);
+void Parameters::set_gradients(const std::vector<MovedGradient>& moves, Stream stream) {
+  std::vector<TensorTable::Move> checked;
+  checked.reserve(moves.size());
+  for (const auto& [name, moved] : moves) {
+    if (moved) check_replacement(name, weight(name).tensor, *moved);
+    checked.push_back({gradient(name).abi.id, moved ? &*moved : nullptr});
+  }
+  tensors_.rebind(checked, stream);
 }
 
 void Parameters::replace(const std::string& name, const Tensor& new_weight,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stepwell/stepwell.hpp>
+
 #include "pipeline/tensor_table.hpp"
 
 namespace stepwell::detail {
@@ -19,7 +21,7 @@ class Parameters {
       : tensors_(tensors), frozen_(std::move(frozen)) {}
 
   void add(const std::string& name, const Tensor& weight, const Tensor& gradient);
-  void set_gradient(const std::string& name, const std::optional<Tensor>& gradient, Stream stream);
+  void set_gradients(const std::vector<MovedGradient>& moves, Stream stream);
   const Named& weight(const std::string& name) const;
   const Named& gradient(const std::string& name) const;
   // The first refuses what the second could not do.

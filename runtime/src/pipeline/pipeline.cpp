@@ -152,9 +152,14 @@ void Pipeline::begin_step(Stream stream) {
   run(SW_STAGE_BATCH, SW_STAGE_BATCH, stream);
 }
 
+// The guard's scan only reads, so the next batch may still be made beside it. Any other hook might
+// write what that is drawn from, or compare faults with other ranks.
 void Pipeline::end_step(Stream stream) {
+  const bool only_scans = stages_[SW_STAGE_GRADIENTS].empty() && stages_[SW_STAGE_SCAN].size() == 1;
+  const int32_t joined = only_scans ? SW_STAGE_DECIDE : SW_STAGE_GRADIENTS;
+  run(SW_STAGE_GRADIENTS, joined - 1, stream);
   prefetch.join(stream);
-  run(SW_STAGE_GRADIENTS, SW_STAGE_COMMIT, stream);
+  run(joined, SW_STAGE_COMMIT, stream);
 }
 
 void Pipeline::run(int32_t first_stage, int32_t last_stage, Stream stream) {

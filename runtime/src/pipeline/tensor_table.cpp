@@ -38,6 +38,20 @@ Named& TensorTable::add(const std::string& name, const Tensor& tensor, uint32_t 
   return named;
 }
 
+// Small tensors share slabs, as each allocation on a GPU takes microseconds and a wait.
+Owned TensorTable::allocate_state(size_t bytes) {
+  constexpr size_t kSlabBytes = 2 << 20;
+  constexpr int64_t kAlignment = 256;
+  const size_t padded = (static_cast<int64_t>(bytes) / kAlignment + 1) * kAlignment;
+  if (padded > kSlabBytes / 8) return backend_.allocate(bytes);
+  if (padded > slab_left_) {
+    slab_ = backend_.allocate(kSlabBytes);
+    slab_left_ = kSlabBytes;
+  }
+  slab_left_ -= padded;
+  return {slab_, static_cast<char*>(slab_.get()) + slab_left_};
+}
+
 Named& TensorTable::provide(const sw_declaration& declaration, const std::string& provider) {
   const Named* weight = nullptr;
   Shape shape;
@@ -62,7 +76,7 @@ Named& TensorTable::provide(const sw_declaration& declaration, const std::string
   if (staged) part.reset();
   const int64_t width = width_of(DType{declaration.dtype});
   const Owned memory =
-      staged ? nullptr : backend_.allocate(part ? (part->end - part->begin) * width : bytes);
+      staged ? nullptr : allocate_state(part ? (part->end - part->begin) * width : bytes);
   void* first_element = staged
                             ? state_.stage(bytes)
                             : static_cast<char*>(memory.get()) - (part ? part->begin * width : 0);
@@ -177,11 +191,24 @@ Owned TensorTable::bind_afresh() {
   return old;
 }
 
-void TensorTable::rebind(const Named& named, const std::optional<Tensor>& tensor, Stream stream) {
-  if (tensor) named_[named.abi.id].tensor = *tensor;
-  named_[named.abi.id].is_absent = !tensor;
-  void* const data = tensor ? tensor->data() : nullptr;
-  backend_.copy(&bindings()[named.abi.id].data, &data, sizeof data, stream);
+// Neighbours in the table go in one copy, of a size that the driver takes without waiting.
+void TensorTable::rebind(const std::vector<Move>& moves, Stream stream) {
+  constexpr int32_t kBindingsInACopy = (64 << 10) / sizeof(sw_binding);
+  std::vector<int32_t> ids;
+  ids.reserve(moves.size());
+  for (const auto& [id, tensor] : moves) {
+    if (tensor != nullptr) named_[id].tensor = *tensor;
+    named_[id].is_absent = tensor == nullptr;
+    ids.push_back(id);
+  }
+  std::ranges::sort(ids);
+  for (auto first = ids.begin(); first != ids.end();) {
+    const auto end = std::lower_bound(first, ids.end(), *first + kBindingsInACopy);
+    std::vector<sw_binding> run;
+    for (int32_t id = *first; id <= end[-1]; ++id) run.push_back(binding(named_[id]));
+    backend_.copy(bindings() + *first, run.data(), run.size() * sizeof(sw_binding), stream);
+    first = end;
+  }
 }
 
 }  // namespace stepwell::detail

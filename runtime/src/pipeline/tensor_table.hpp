@@ -65,9 +65,14 @@ class TensorTable {
   bool is_published(const Named& named) const {
     return static_cast<size_t>(named.abi.id) < published_;
   }
-  void rebind(const Named& named, const std::optional<Tensor>& tensor, Stream stream);
+  struct Move {
+    int32_t id;
+    const Tensor* tensor;  // Null if it is absent from now on.
+  };
+  void rebind(const std::vector<Move>& moves, Stream stream);
 
  private:
+  Owned allocate_state(size_t bytes);
   sw_snapshot* allocate_histories(size_t tensors);
 
   Backend& backend_;
@@ -75,6 +80,8 @@ class TensorTable {
   size_t history_length_;
   std::deque<Named> named_;
   std::unordered_map<std::string_view, const Named*> by_name_;
+  Owned slab_;
+  size_t slab_left_ = 0;
   Owned bindings_, statistics_;
   std::vector<std::pair<Owned, size_t>> histories_;  // With their sizes in bytes.
   size_t published_ = 0;

@@ -19,6 +19,7 @@ using detail::number_or_null;
 constexpr const char* kConfig = "config.yaml";
 constexpr const char* kMetrics = "metrics.jsonl";
 constexpr const char* kStatistics = "statistics.jsonl";
+constexpr const char* kTests = "tests.jsonl";
 constexpr const char* kCheckpoint = "checkpoint.safetensors";
 constexpr const char* kFaultState = "fault.safetensors";
 constexpr const char* kFault = "fault.json";
@@ -45,6 +46,14 @@ void write_whole(const fs::path& path, const std::string& text) {
   file.commit();
 }
 
+template <class Figures>
+std::string end_of_row(const Figures& figures) {
+  std::string text;
+  for (const auto& [name, value] : figures)
+    text += "," + detail::quoted(name) + ":" + number_or_null(value);
+  return text + "}\n";
+}
+
 std::string statistics_row(const StepRecord& record) {
   std::vector<std::string> tensors;
   std::ranges::transform(record.tensors, std::back_inserter(tensors), to_json);
@@ -54,7 +63,7 @@ std::string statistics_row(const StepRecord& record) {
 fs::path claim(const fs::path& folder, bool resuming) {
   const bool is_run = RunFolder::holds_run(folder);
   for (const char* name :
-       {kMetrics, kConfig, kStatistics, kCheckpoint, kFaultState, kFault, kSummary}) {
+       {kMetrics, kConfig, kStatistics, kTests, kCheckpoint, kFaultState, kFault, kSummary}) {
     require((resuming && is_run) || !fs::exists(folder / name), folder.string(), " already has a ",
             name, "; ", is_run ? "go on with that run by --resume, or " : "",
             "pick another folder");
@@ -75,6 +84,7 @@ struct RunFolder::Files {
       leads ? std::optional(detail::Appender(folder / kMetrics)) : std::nullopt;
   detail::Appender statistics{folder / own(kStatistics)};
   std::optional<detail::EventFile> events = {};
+  Metadata metadata = {};
   Clock::time_point flushed = Clock::now();
 
   // The name of a file that every rank writes.
@@ -125,6 +135,7 @@ void RunFolder::begin() {
   if (!files_->leads) return;
   fs::remove(path() / kSummary);
   truncate_rows(path() / kMetrics, done);
+  if (fs::exists(path() / kTests)) truncate_rows(path() / kTests, done);
   write_whole(path() / kConfig, files_->runtime.resolved_config());
   files_->events.emplace(path(), done + 1);
 }
@@ -133,12 +144,12 @@ void RunFolder::append(const StepRecord& record) {
   if (!record.tensors.empty()) files_->statistics.write(statistics_row(record) + "\n");
   if (!files_->leads) return;
   require(files_->events.has_value(), "RunFolder::append must come after begin()");
-  std::string row = fmt::format(R"({}{},"updates":{},"skipped":{})", kRowStart, record.step,
-                                record.updates, record.skipped);
-  for (const auto& [name, value] : record.metrics)
-    row += "," + detail::quoted(name) + ":" + number_or_null(value);
-  files_->metrics->write(row + "}\n");
-  files_->events->append(record);
+  const std::string row = fmt::format(R"({}{},"updates":{},"skipped":{})", kRowStart, record.step,
+                                      record.updates, record.skipped);
+  files_->metrics->write(row + end_of_row(record.metrics));
+  auto scalars = record.metrics;
+  scalars.emplace_back("skipped_steps", static_cast<double>(record.step - record.updates));
+  files_->events->append(record.step, scalars);
 
   if (Clock::now() - files_->flushed < kFlushAfter) return;  // Someone may be watching a slow run.
   files_->flushed = Clock::now();
@@ -147,9 +158,20 @@ void RunFolder::append(const StepRecord& record) {
   files_->events->flush();
 }
 
+void RunFolder::append_test(int64_t step, const std::map<std::string, double>& figures) {
+  if (!files_->leads) return;
+  require(files_->events.has_value(), "RunFolder::append_test must come after begin()");
+  detail::Appender tests(path() / kTests);
+  tests.write(concat(kRowStart, step, end_of_row(figures)));
+  tests.make_durable();
+  files_->events->append(step, {figures.begin(), figures.end()});
+}
+
+void RunFolder::set_metadata(Metadata metadata) { files_->metadata = std::move(metadata); }
+
 void RunFolder::save_checkpoint() {
   files_->settle();
-  files_->runtime.save(path() / kCheckpoint);
+  files_->runtime.save(path() / kCheckpoint, files_->metadata);
   // The run is past its fault, whose files stay as evidence.
   for (const Path name : {files_->own(kFaultState), files_->own(kFault)}) {
     if (fs::exists(path() / name)) fs::rename(path() / name, path() / ("earlier-" + name.string()));
@@ -168,7 +190,7 @@ void RunFolder::save_fault(const std::vector<int64_t>& batch_rows) {
                           kRowStart, fault->step, detail::quoted(fault->tensor),
                           fmt::join(fault->element, ","), detail::quoted(fault->message),
                           fmt::join(batch_rows, ","), fmt::join(history, ",\n")));
-  if (!fault->damaged) files_->runtime.save(path() / kFaultState);
+  if (!fault->damaged) files_->runtime.save(path() / kFaultState, files_->metadata);
 }
 
 void RunFolder::write_summary(const std::map<std::string, double>& figures) {

@@ -58,16 +58,15 @@ EventFile::EventFile(const std::filesystem::path& folder, int64_t first_step)
   });
 }
 
-void EventFile::append(const StepRecord& record) {
-  write_event(record.step, [&](pbf_writer& event) {
+void EventFile::append(int64_t step,
+                       const std::vector<std::pair<std::string_view, double>>& scalars) {
+  write_event(step, [&](pbf_writer& event) {
     pbf_writer summary(event, kSummary);
-    const auto add = [&](std::string_view name, double number) {
+    for (const auto& [name, number] : scalars) {
       pbf_writer value(summary, kValue);
       value.add_string(kTag, valid_utf8(name));
       value.add_float(kSimpleValue, static_cast<float>(number));
-    };
-    for (const auto& [name, number] : record.metrics) add(name, number);
-    add("skipped_steps", static_cast<double>(record.step - record.updates));
+    }
   });
 }
 

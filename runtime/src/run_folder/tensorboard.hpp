@@ -6,12 +6,12 @@
 
 namespace stepwell::detail {
 
-// A new TensorBoard event file, with each step's metrics as scalars.
+// A new TensorBoard event file, of scalars.
 class EventFile {
  public:
   // TensorBoard forgets what earlier files say of steps from `first_step` on.
   EventFile(const std::filesystem::path& folder, int64_t first_step);
-  void append(const StepRecord& record);
+  void append(int64_t step, const std::vector<std::pair<std::string_view, double>>& scalars);
   void flush() { file_.flush(); }
 
  private:

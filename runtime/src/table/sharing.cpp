@@ -29,7 +29,7 @@ std::string Shards::share() {
           "a table over the caller's own shards cannot be shared, as nothing would keep them for "
           "the importers; make it with make_table or allocate_table");
   if (!handle_.empty()) return handle_;
-  const DeviceScope scope(*backend_, "stepwell: share");
+  const DeviceScope scope(*backend_, "share");
   Json manifest = {{"dtype", dtype_}, {"row_shape", row_shape_}, {"hot_rows", hot_rows}};
   for (size_t i = 0; i < blocks_.size(); ++i) {
     Json& entry = manifest["blocks"][i];

@@ -19,12 +19,12 @@ std::string Table::share() const {
 }
 
 Table Runtime::make_table(const Tensor& host_rows, const Placement& placement) {
-  const DeviceScope scope(*session_->backend, "stepwell: make_table");
+  const DeviceScope scope(*session_->backend, "make_table");
   return Table(place_rows(*session_, host_rows, placement));
 }
 
 Table Runtime::join_shards(const std::vector<Tensor>& shards) {
-  const DeviceScope scope(*session_->backend, "stepwell: join_shards");
+  const DeviceScope scope(*session_->backend, "join_shards");
   require(!shards.empty() && shards[0].rank() > 0, "join_shards needs a first shard with rows");
   const Shape shape = shards[0].shape();
   auto table = std::make_shared<Shards>(session_->backend, shards[0].dtype(),
@@ -35,14 +35,14 @@ Table Runtime::join_shards(const std::vector<Tensor>& shards) {
 
 Table Runtime::allocate_table(DType dtype, const Shape& row_shape,
                               const std::vector<ShardPlan>& shards) {
-  const DeviceScope scope(*session_->backend, "stepwell: allocate_table");
+  const DeviceScope scope(*session_->backend, "allocate_table");
   auto table = std::make_shared<Shards>(session_->backend, dtype, row_shape);
   for (const ShardPlan& plan : shards) table->add_new(plan);
   return Table(table);
 }
 
 Table Runtime::open_table(const std::string& handle) {
-  const DeviceScope scope(*session_->backend, "stepwell: open_table");
+  const DeviceScope scope(*session_->backend, "open_table");
   return Table(Shards::open(session_->backend, handle));
 }
 
