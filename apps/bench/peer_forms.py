@@ -47,14 +47,16 @@ def optimizer_step(work: Work) -> Run:
     for master, gradient in zip(masters, wide, strict=True):
         master.grad = gradient
     on_gpu = masters[0].is_cuda
-    optimizer: torch.optim.Optimizer = {
+    makers: dict[str, Callable[[], torch.optim.Optimizer]] = {
         "adamw": lambda: torch.optim.AdamW(masters, 1e-4, fused=True, capturable=on_gpu),
         "adam": lambda: torch.optim.Adam(masters, 1e-4, fused=True, capturable=on_gpu),
         "sgd": lambda: torch.optim.SGD(masters, 1e-4, momentum=0.9, fused=True),
-        "adagrad": lambda: torch.optim.Adagrad(masters, 1e-4, fused=not on_gpu),
+        "adagrad": lambda: torch.optim.Adagrad(masters, 1e-4, fused=not on_gpu, foreach=on_gpu),
         "rmsprop": lambda: torch.optim.RMSprop(masters, 1e-4, foreach=True, capturable=on_gpu),
-    }[work.get("optimizer", "adamw")]()
-    optimizer.step()
+    }
+    with torch.device("cpu"):  # Where Adagrad's counts have to be.
+        optimizer = makers[work.get("optimizer", "adamw")]()
+        optimizer.step()
 
     def step() -> None:
         if masters[0] is not weights[0]:
@@ -75,7 +77,7 @@ def optimizer_step(work: Work) -> Run:
 
 
 def compiled_adamw(work: Work) -> Run:
-    """One kernel for each tensor's norm and one for its update, compiled once for each size."""
+    """The update is compiled once for each size of tensor."""
     torch.compiler.reset()
     count = torch.zeros(())
     tensors = [

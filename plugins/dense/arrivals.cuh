@@ -19,13 +19,13 @@ class Arrivals {
   }
 
   // `to` is where it would go in this block.
-  __device__ void send(int block, void* to, uint32_t word) const {
+  __device__ void send(int block, const void* to, uint32_t word) const {
     asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
                      remote(to, block)),
                  "r"(word), "r"(remote(this, block))
                  : "memory");
   }
-  __device__ void send(int block, void* to, const float (&four)[4]) const {
+  __device__ void send(int block, const void* to, const float (&four)[4]) const {
     asm volatile(
         "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, "
         "[%5];" ::"r"(remote(to, block)),
@@ -36,7 +36,7 @@ class Arrivals {
   __device__ void await() const {
     for (uint32_t done = 0; done == 0;) {
       asm volatile(
-          "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared.b64 p, [%1], 0;"
+          "{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0;"
           "selp.u32 %0, 1, 0, p; }"
           : "=r"(done)
           : "r"(local(this))

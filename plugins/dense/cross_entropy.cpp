@@ -5,7 +5,8 @@
 namespace stepwell::dense {
 namespace {
 
-constexpr int64_t kLogitsPerPiece = 1 << 10;
+constexpr int64_t kLogitsPerPiece = 1 << 12;
+constexpr int kLanes = 8;
 
 float* scalar(const Tensor& tensor, const char* what) {
   require(tensor.dtype() == DType::f32 && tensor.count() == 1, what, " must be one f32, not ",
@@ -23,6 +24,7 @@ CrossEntropy CrossEntropy::of(const Context& context, const Operands& operands) 
   const Tensor& gradient = outputs[1];
   require(logits.rank() == 2 && logits.count() > 0 && logits.is_contiguous(),
           "the logits must be a contiguous [rows, classes] with some of each, not ", logits);
+  require(logits.size(1) <= kMostClasses, "takes at most 2^30 classes");
   require(inputs[1].shape() == Shape{logits.size(0)}, "needs one label for each row of ", logits,
           ", not ", inputs[1]);
   require(gradient.shape() == logits.shape() && gradient.dtype() == logits.dtype() &&
@@ -35,8 +37,9 @@ CrossEntropy CrossEntropy::of(const Context& context, const Operands& operands) 
       scalar(outputs[0], "the loss"),
       gradient.data(),
       logits.size(0),
-      logits.size(1),
-      context.allocate<float>(logits.size(0)),
+      static_cast<int32_t>(logits.size(1)),
+      1 / static_cast<float>(logits.size(0)),
+      context.allocate<double>(logits.size(0)),
       context.reporter(),
       context.label(concat("the label {0} in row {1} is not one of ", logits.size(1), " classes"))};
 }
@@ -48,9 +51,10 @@ Task CrossEntropy::plan(const Context& context, DType dtype) const {
   }
   return visit_stored<float>(dtype, [&]<class Stored>(Stored) -> Task {
     return [=](Stream) {
-      parallel_each(context, job.rows, ceil_div(kLogitsPerPiece, job.classes),
-                    [&](int64_t row) { job.do_row<Stored>(row, SoloTeam{}); });
-      job.average(SoloTeam{});
+      parallel_each(context, job.rows, ceil_div(kLogitsPerPiece, job.classes), [&](int64_t row) {
+        job.partial_losses[row] = job.do_row<Stored, kLanes>(SoloTeam{}, row);
+      });
+      job.average(SoloTeam{}, job.rows);
     };
   });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stepwell/plugin/exact_math.hpp>
 #include <stepwell/plugin/indices.hpp>
 #include <stepwell/plugin/packet.hpp>
 #include <stepwell/plugin/team.hpp>
@@ -9,66 +10,103 @@
 namespace stepwell::dense {
 
 struct CrossEntropy {
+  static constexpr int64_t kMostClasses = 1 << 30;
+
   const void* logits;
   Indices labels;
   const float* scale;  // May be null.
   float* loss;
   void* gradient;
-  int64_t rows, classes;
-  float* row_losses;
+  int64_t rows;
+  int32_t classes;
+  float per_row;           // 1 / rows
+  double* partial_losses;  // Each is the sum over some rows.
   Reporter reporter;
   int32_t bad_label;
-
-  static CrossEntropy of(const Context& context, const Operands& operands);
-  Task plan(const Context& context, DType dtype) const;
 
   struct Target {
     int64_t label;
     float scale;
   };
+  struct Softmax {
+    float peak, sum;
+  };
+
+  static CrossEntropy of(const Context& context, const Operands& operands);
+  Task plan(const Context& context, DType dtype) const;
 
   SW_INLINE Target target(int64_t row) const {
     return {labels[row], scale != nullptr ? *scale : 1};
   }
 
-  template <class Stored, class Team>
-  SW_INLINE void do_row(int64_t row, Team team) const {
-    do_row(team, row, target(row), static_cast<const Stored*>(logits) + row * classes,
-           static_cast<Stored*>(gradient) + row * classes, true);
+  // The first of the team gets the row's loss.
+  template <class Stored, int kBatch, class Team>
+  SW_INLINE float do_row(Team team, int64_t row) const {
+    const Stored* from = static_cast<const Stored*>(logits) + row * classes;
+    const Target wanted = target(row);
+    const Softmax softmax =
+        differentiate<kBatch>(team, wanted, from, static_cast<Stored*>(gradient) + row * classes);
+    return team.rank() == 0 ? loss_of(row, wanted, from, softmax) : 0;
   }
 
-  // Where several teams work out the same row, only one keeps its loss.
-  template <class Stored, class Team>
-  SW_INLINE void do_row(Team team, int64_t row, Target target, const Stored* from, Stored* to,
-                        bool keeps_loss) const {
-    const auto logit = [&](int64_t i) { return convert<float>(from[i]); };
-    const int64_t label = target.label;
-    const float weight = target.scale / static_cast<float>(rows);
+  // Each member takes kBatch logits at once: as loads in flight, or as the lanes of a vector.
+  template <int kBatch, class Stored, class Team>
+  SW_INLINE Softmax differentiate(Team team, Target target, const Stored* __restrict__ from,
+                                  Stored* __restrict__ to) const {
+    const auto each = [&](const auto& body) {
+      int at = team.rank();
+      if constexpr (kBatch > 1) {
+        SW_KEEP_LOOP
+        for (; at + (kBatch - 1) * Team::kSize < classes; at += kBatch * Team::kSize) {
+          SW_LANES
+          for (int k = 0; k < kBatch; ++k)
+            body(k, at + k * Team::kSize, convert<float>(from[at + k * Team::kSize]));
+        }
+      }
+      SW_KEEP_LOOP
+      for (; at < classes; at += Team::kSize) body(0, at, convert<float>(from[at]));
+    };
+    const auto fold = [&](float start, const auto& merge, const auto& term) {
+      float totals[kBatch];
+      for (float& total : totals) total = start;
+      each([&](int k, int, float logit) { totals[k] = merge(totals[k], term(logit)); });
+      for (int k = 1; k < kBatch; ++k) totals[0] = merge(totals[0], totals[k]);
+      return team.merge(totals[0], merge);
+    };
+    const float peak = fold(-INFINITY, Max{}, [](float logit) { return logit; });
+    const float sum = fold(0, Plus{}, [=](float logit) { return exponential(logit - peak); });
+    const float weight = target.scale * per_row;
+    const float share = weight * exact::reciprocal(sum);
+    const int label = is_within(target.label, classes) ? static_cast<int>(target.label) : -1;
+    each([&](int, int at, float logit) {
+      to[at] = convert<Stored>(exponential(logit - peak) * share - (at == label ? weight : 0));
+    });
+    return {peak, sum};
+  }
 
-    float peak = -INFINITY;
-    for (int64_t i = team.rank(); i < classes; i += Team::kSize) peak = greater(peak, logit(i));
-    peak = team.merge(peak, Max{});
-    float sum = 0;
-    for (int64_t i = team.rank(); i < classes; i += Team::kSize) sum += std::exp(logit(i) - peak);
-    sum = team.merge(sum);
-
-    const bool known = label >= 0 && label < classes;
-    if (team.rank() == 0 && keeps_loss) {
-      row_losses[row] = known ? std::log(sum) + (peak - logit(label)) : 0;
-      if (!known) reporter.report(message(SW_RECORD_FAULT, bad_label, label, row));
-    }
-    for (int64_t i = team.rank(); i < classes; i += Team::kSize) {
-      const float error = std::exp(logit(i) - peak) / sum - (i == label ? 1.0F : 0.0F);
-      to[i] = convert<Stored>(error * weight);
-    }
+  template <class Stored>
+  SW_INLINE float loss_of(int64_t row, Target target, const Stored* from, Softmax softmax) const {
+    if (is_within(target.label, classes))
+      return std::log(softmax.sum) + (softmax.peak - convert<float>(from[target.label]));
+    reporter.report(message(SW_RECORD_FAULT, bad_label, target.label, row));
+    return 0;
   }
 
   template <class Team>
-  SW_INLINE void average(Team team) const {
+  SW_INLINE void average(Team team, int64_t partials) const {
     double sum = 0;
-    for (int64_t row = team.rank(); row < rows; row += Team::kSize) sum += row_losses[row];
+    for (int64_t i = team.rank(); i < partials; i += Team::kSize) sum += partial_losses[i];
     sum = team.merge(sum);
     if (team.rank() == 0) *loss = static_cast<float>(sum / static_cast<double>(rows));
+  }
+
+ private:
+  SW_INLINE static float exponential(float x) {
+#ifdef __CUDA_ARCH__
+    return __expf(x);
+#else
+    return exact::exp2(x * std::numbers::log2e_v<float>);  // Unlike the library's, it vectorises.
+#endif
   }
 };
 

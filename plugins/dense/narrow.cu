@@ -38,7 +38,9 @@ int lay_out(NarrowStack& stack, const std::vector<Layer>& layers) {
     layer.own_output = input = panel(kTile, share);
     layer.all_bias = panel(1, padded);
     layer.all_gradient = panel(i > 0 || stack.count == 1 ? kTile : 0, padded);
-    inbox_rows[i % 2] = std::max(inbox_rows[i % 2], layer.holders * share);
+    layer.sends = padded / kTile * (i + 1 < stack.count ? 1 : layer.holders);
+    layer.per_own_tile = ceil_div(1 << 16, layer.own_tiles());
+    inbox_rows[i % 2] = std::max(inbox_rows[i % 2], kCluster * share);
   }
   // No block sends for a layer before all have read what came for the last but one.
   for (int parity = 0; parity < 2; ++parity) {
@@ -90,7 +92,10 @@ template <class Stored>
 Task plan_as(const Context& context, const std::vector<Layer>& layers, const CrossEntropy& loss) {
   NarrowStack stack{{}, static_cast<int>(layers.size()), loss};
   const int bytes = lay_out(stack, layers);
-  if (bytes > open_shared_memory(context, passes_kernel<Stored>)) return {};
+  const auto kernel = std::array{passes_kernel<Stored, 1>, passes_kernel<Stored, 2>,
+                                 passes_kernel<Stored, 3>, passes_kernel<Stored, kMostLayers>}
+                          .at(stack.count - 1);
+  if (bytes > open_shared_memory(context, kernel)) return {};
   open_shared_memory(context, weight_gradients_kernel<Stored>);
   const int patches = bind_memory(context, stack, layers);
   const Grid passes{ceil_div(loss.rows, kTile) * kCluster, kPassThreads, static_cast<size_t>(bytes),
@@ -98,8 +103,8 @@ Task plan_as(const Context& context, const std::vector<Layer>& layers, const Cro
   const Panel last = WeightBlock::input();
   const Grid weights{patches + 1, WeightBlock::kThreads,
                      static_cast<size_t>(last.offset + last.bytes())};
-  return in_turn({launcher(passes_kernel<Stored>, passes, stack),
-                  launcher(weight_gradients_kernel<Stored>, weights, stack)});
+  return in_turn(
+      {launcher(kernel, passes, stack), launcher(weight_gradients_kernel<Stored>, weights, stack)});
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Both passes of a small classifier in two launches, where library calls would take a dozen. At
-// these sizes latency is all that counts: each kernel makes one trip to the L2 cache.
+// these sizes latency is all that counts: each kernel makes one trip to the L2 cache, and its time
+// is the number of instructions that a warp runs. So the layers are unrolled and the loops are not.
 #pragma once
 
 #include "arrivals.cuh"
@@ -8,7 +9,7 @@
 
 namespace stepwell::dense {
 
-inline constexpr int kMostLayers = 6;
+inline constexpr int kMostLayers = 4;
 inline constexpr int kCluster = 8;
 inline constexpr int kPassThreads = kTile * kWarp;
 
@@ -17,14 +18,15 @@ struct NarrowLayer {
   Matrix weight, bias, input, gradient;  // The last is of its output.
   Bits *weight_gradient, *bias_gradient;
   int holders;
-  int first_block;  // Of the weight gradients' grid.
+  int sends;         // Tiles of partial sums, from each holder.
+  int per_own_tile;  // 2^16 / own_tiles(), rounded up.
+  int first_block;   // Of the weight gradients' grid.
 
   Panel own_weight, own_input, own_output;  // Its output is the next layer's own input.
   Panel all_bias, all_gradient;
-  Panel inbox;  // Each holder's partial sums of the own output, as fp32 in the order of its lanes.
+  Panel inbox;  // Partial sums of the own output, as fp32 [tile, holder, lane's order].
 
-  SW_INLINE int tiles() const { return own_weight.rows / kTile; }
-  SW_INLINE int own_tiles() const { return own_output.columns / kTile; }
+  SW_INLINE int own_tiles() const { return own_output.columns >> 4; }
 };
 
 struct NarrowStack {
@@ -37,12 +39,12 @@ struct NarrowStack {
 // One block's part in taking 16 rows forward and back. Its columns of every weight stay in shared
 // memory for both ways. Forward, blocks send partial sums to whichever holds those columns next;
 // backward, each finds the gradient of its own columns and sends it to all.
-template <class Stored>
+template <class Stored, int kLayers>
 class Passes {
  public:
   __device__ Passes(const NarrowStack& stack, Arrivals* arrivals)
-      : stack_(stack), sums_(arrivals), gradients_(arrivals + kMostLayers) {
-    if (threadIdx.x < stack.count) {
+      : stack_(stack), sums_(arrivals), gradients_(arrivals + kLayers) {
+    if (threadIdx.x < kLayers) {
       const NarrowLayer& layer = stack.layers[threadIdx.x];
       sums_[threadIdx.x].expect(layer.holders * layer.own_tiles() * kTileSums * sizeof(float));
       gradients_[threadIdx.x].expect(kTile * layer.all_gradient.columns * sizeof(Bits));
@@ -52,62 +54,65 @@ class Passes {
   }
 
   __device__ void run() const {
-    const int last = stack_.count - 1;
-    const int64_t row = first_row_ + warp_;
-    const auto target = row < stack_.loss.rows ? stack_.loss.target(row) : CrossEntropy::Target{};
     fetch();
-#pragma unroll 1
-    for (int i = 0; i <= last; ++i) {
+    const int row = first_row_ + warp_;
+    const auto target = row < stack_.loss.rows ? stack_.loss.target(row) : CrossEntropy::Target{};
+    await_fetches();
+#pragma unroll
+    for (int i = 0; i <= kLast; ++i) {
       if (holds(i)) send_partial_sums(i);
-      if (holds(min(i + 1, last))) finish_output(i);
+      if (holds(lesser(i + 1, kLast))) finish_output(i);
     }
-    if (holds(last)) find_loss(stack_.layers[last], row, target);
-#pragma unroll 1
-    for (int i = last; i > 0; --i) {
+    if (holds(kLast)) find_loss(row, target);
+#pragma unroll
+    for (int i = kLast; i > 0; --i) {
       if (holds(i)) go_back(i);
     }
   }
 
  private:
+  static constexpr int kLast = kLayers - 1;
   static constexpr int kTileSums = kTile * kTile;
-  static constexpr int kLanes = 16;
+  static constexpr int kWarps = kPassThreads / kWarp;
 
   __device__ bool holds(int i) const { return rank_ < stack_.layers[i].holders; }
   __device__ static float value(const Bits* at) { return Stored{*at}.value(); }
-  __device__ static float* inbox(const NarrowLayer& layer, int holder) {
-    return reinterpret_cast<float*>(layer.inbox.at(0, 0)) + holder * layer.own_tiles() * kTileSums;
+  __device__ static const float* inbox(const NarrowLayer& layer, int tile) {
+    return reinterpret_cast<float*>(layer.inbox.at(0, 0)) + tile * kCluster * kTileSums;
   }
 
   __device__ void fetch() const {
+    constexpr int kLanes = 16;
     const NarrowLayer& first = stack_.layers[0];
-    first.own_input.fetch<kPassThreads, kLanes>(first.input, first_row_,
-                                                rank_ * first.own_input.columns);
-#pragma unroll 1
-    for (int i = 0; i < stack_.count; ++i) {
-      const NarrowLayer& layer = stack_.layers[i];
-      if (holds(i))
-        layer.own_weight.fetch<kPassThreads, kLanes>(layer.weight, 0,
-                                                     rank_ * layer.own_weight.columns);
-      layer.all_bias.fetch<kPassThreads, kPassThreads>(layer.bias, 0, 0);
+    const int first_column = rank_ * first.own_input.columns;
+    first.own_weight.fetch<kPassThreads, kLanes>(first.weight, 0, first_column);
+    if (warp_ < kWarps / 2) {
+      first.own_input.fetch<kPassThreads / 2, kLanes>(first.input, first_row_, first_column);
+#pragma unroll
+      for (int i = 0; i < kLayers; ++i) {
+        const NarrowLayer& layer = stack_.layers[i];
+        if (warp_ == i) layer.all_bias.fetch<kWarp, kWarp>(layer.bias, 0, 0);
+      }
+      return;
     }
-    await_fetches();
+#pragma unroll
+    for (int i = 1; i < kLayers; ++i) {
+      const NarrowLayer& layer = stack_.layers[i];
+      layer.own_weight.fetch<kPassThreads / 2, 4>(layer.weight, 0, rank_ * layer.own_input.columns);
+    }
   }
 
   // Every holder of the last layer gets all of the logits, and so needs no second exchange.
   __device__ void send_partial_sums(int i) const {
     const NarrowLayer& layer = stack_.layers[i];
-    const bool to_all = i + 1 == stack_.count;
 #pragma unroll 1
-    for (int job = warp_; job < layer.tiles() * (to_all ? layer.holders : 1); job += kTile) {
-      const int receiver = job / layer.own_tiles(), own_tile = job % layer.own_tiles();
-      Sums<Stored> sums;
-#pragma unroll 4
-      for (int depth = 0; depth < layer.own_weight.columns; depth += kTile) {
-        sums.add_product(
-            Factor::along_rows(layer.own_input, 0, depth),
-            Factor::along_rows(layer.own_weight, (to_all ? own_tile : job) * kTile, depth));
-      }
-      float* to = inbox(layer, rank_) + own_tile * kTileSums + 4 * (threadIdx.x % kWarp);
+    for (int job = warp_; job < layer.sends; job += kWarps) {
+      const int receiver = job * layer.per_own_tile >> 16;
+      const int own_tile = job - receiver * layer.own_tiles();
+      const auto sums = Sums<Stored>::of(
+          Rows(layer.own_input, 0), Rows(layer.own_weight, (i == kLast ? own_tile : job) * kTile),
+          layer.own_input.columns);
+      const float* to = inbox(layer, own_tile) + rank_ * kTileSums + 4 * WarpTeam::rank();
       sums_[i].send(receiver, to, sums.at[0]);
       sums_[i].send(receiver, to + kTileSums / 2, sums.at[1]);
     }
@@ -115,70 +120,76 @@ class Passes {
 
   __device__ void finish_output(int i) const {
     const NarrowLayer& layer = stack_.layers[i];
-    const bool is_last = i + 1 == stack_.count;
-    const Bits* bias = layer.all_bias.at(0, is_last ? 0 : rank_ * layer.own_output.columns);
-    sums_[i].await();
+    const int at = threadIdx.x % kTileSums, lane = at / 4 % kWarp;
+    const Bits* bias = layer.all_bias.at(0, i == kLast ? 0 : rank_ * layer.own_output.columns);
 #pragma unroll 1
-    for (int at = threadIdx.x; at < layer.own_tiles() * kTileSums; at += kPassThreads) {
-      const int lane = at / 4 % kWarp;
-      const int column = Sums<Stored>::column(at / (kTileSums / 2), lane, at % 4);
+    for (int tile = threadIdx.x / kTileSums; tile < layer.own_tiles();
+         tile += kPassThreads / kTileSums) {
+      const int column = tile * kTile + Sums<Stored>::column(at / (kTileSums / 2), lane, at % 4);
+      Bits* to = layer.own_output.at(Sums<Stored>::row(lane, at % 4), column);
       float sum = value(bias + column);
+      sums_[i].await();
 #pragma unroll
-      for (int holder = 0; holder < kCluster; ++holder)
-        sum += holder < layer.holders ? inbox(layer, holder)[at] : 0;
-      *layer.own_output.at(Sums<Stored>::row(lane, at % 4), column) =
-          convert<Stored>(is_last ? sum : greater(sum, 0.0F)).bits;
+      for (int holder = 0; holder < kCluster; ++holder) {
+        const float partial = inbox(layer, tile)[holder * kTileSums + at];
+        sum += holder < layer.holders ? partial : 0;
+      }
+      *to = convert<Stored>(i == kLast ? sum : greater(sum, 0.0F)).bits;
     }
     __syncthreads();
   }
 
   // A warp takes a row.
-  __device__ void find_loss(const NarrowLayer& layer, int64_t row,
-                            const CrossEntropy::Target& target) const {
+  __device__ void find_loss(int row, const CrossEntropy::Target& target) const {
+    const NarrowLayer& layer = stack_.layers[kLast];
     Bits* gradient = layer.all_gradient.at(warp_, 0);
+#pragma unroll 1
     for (int i = WarpTeam::rank(); i < layer.all_gradient.columns; i += kWarp) gradient[i] = 0;
     if (row < stack_.loss.rows) {
-      stack_.loss.do_row(WarpTeam{}, row, target,
-                         reinterpret_cast<const Stored*>(layer.own_output.at(warp_, 0)),
-                         reinterpret_cast<Stored*>(gradient), rank_ == 0);
+      const auto* logits = reinterpret_cast<const Stored*>(layer.own_output.at(warp_, 0));
+      const auto softmax = stack_.loss.differentiate<1>(WarpTeam{}, target, logits,
+                                                        reinterpret_cast<Stored*>(gradient));
+      // Block 0 has the most to do afterwards.
+      if (rank_ + 1 == layer.holders && WarpTeam::rank() == 0)
+        stack_.loss.partial_losses[row] = stack_.loss.loss_of(row, target, logits, softmax);
     }
     __syncthreads();
-    if (stack_.count == 1) keep_gradient(layer);
+    if (kLayers == 1) keep_gradient(layer);
   }
 
+  // Where it is sent on, a warp works a tile out for each receiver.
   __device__ void go_back(int i) const {
     const NarrowLayer& layer = stack_.layers[i];
     const NarrowLayer& below = stack_.layers[i - 1];
     const int first_column = rank_ * layer.own_input.columns;
-    if (i + 1 < stack_.count) gradients_[i].await();
+    const int copies = i == 1 ? 1 : kCluster, receiver = warp_ % copies;
+    if (warp_ >= kWarps / 2)
+      layer.own_input.store<kPassThreads / 2>(layer.input, first_row_, first_column);
+    if (i < kLast) gradients_[i].await();
 #pragma unroll 1
-    for (int tile = warp_ * kTile; tile < layer.own_input.columns; tile += kTile * kTile) {
-      Sums<Stored> sums;
-#pragma unroll 4
-      for (int depth = 0; depth < layer.own_weight.rows; depth += kTile) {
-        sums.add_product(Factor::along_rows(layer.all_gradient, 0, depth),
-                         Factor::along_columns(layer.own_weight, tile, depth));
-      }
+    for (int tile = warp_ / copies * kTile; tile < layer.own_input.columns;
+         tile += kWarps / copies * kTile) {
+      const auto sums = Sums<Stored>::of(Rows(layer.all_gradient, 0),
+                                         Columns(layer.own_weight, tile), layer.own_weight.rows);
       sums.for_each_pair([&](int row, int column, float first, float second) {
         const Bits* active = layer.own_input.at(row, tile + column);
         const uint32_t pair = convert<Stored>(value(active) > 0 ? first : 0).bits |
                               convert<Stored>(value(active + 1) > 0 ? second : 0).bits << 16;
         column += first_column + tile;
         if (i == 1) {
-          Bits* to = below.gradient.data + (first_row_ + row) * below.gradient.pitch + column;
+          Bits* to = below.gradient.data + ((first_row_ + row) * below.gradient.pitch + column);
           *reinterpret_cast<uint32_t*>(global(to)) = pair;
-        } else {
-          for (int holder = 0; holder < below.holders; ++holder)
-            gradients_[i - 1].send(holder, below.all_gradient.at(row, column), pair);
+        } else if (receiver < below.holders) {
+          gradients_[i - 1].send(receiver, below.all_gradient.at(row, column), pair);
         }
       });
     }
-    layer.own_input.store<kPassThreads, kLanes>(layer.input, first_row_, first_column);
     keep_gradient(layer);
   }
 
   __device__ void keep_gradient(const NarrowLayer& layer) const {
-    if (rank_ == 0) layer.all_gradient.store<kPassThreads, kLanes>(layer.gradient, first_row_, 0);
+    if (rank_ == 0 && warp_ >= kWarps / 2)
+      layer.all_gradient.store<kPassThreads / 2>(layer.gradient, first_row_, 0);
   }
 
   const NarrowStack& stack_;
@@ -190,12 +201,12 @@ class Passes {
 #endif
 
 // It leaves each layer's input and the gradient of its output in global memory.
-template <class Stored>
+template <class Stored, int kLayers>
 __global__ void __launch_bounds__(kPassThreads, 2)
     passes_kernel(const __grid_constant__ NarrowStack stack) {
 #if __CUDA_ARCH__ >= 900
-  __shared__ Arrivals arrivals[2 * kMostLayers];
-  const Passes<Stored> passes(stack, arrivals);
+  __shared__ Arrivals arrivals[2 * kLayers];
+  const Passes<Stored, kLayers> passes(stack, arrivals);
   await_previous_kernel();
   passes.run();
 #endif
@@ -217,7 +228,7 @@ __global__ void __launch_bounds__(WeightBlock::kThreads)
   using Block = WeightBlock;
   if (blockIdx.x + 1 == gridDim.x) {
     await_previous_kernel();
-    return stack.loss.average(BlockTeam<Block::kThreads>{});
+    return stack.loss.average(BlockTeam<Block::kThreads>{}, stack.loss.rows);
   }
   int i = stack.count - 1;
   while (stack.layers[i].first_block > blockIdx.x) --i;
@@ -238,11 +249,12 @@ __global__ void __launch_bounds__(WeightBlock::kThreads)
     Block::gradient().fetch<Block::kThreads, Block::kOutputs / kPerVector>(layer.gradient, row,
                                                                            output);
     await_fetches();
-#pragma unroll 8
+    Columns gradients(Block::gradient(), down), inputs(Block::input(), right);
+#pragma unroll
     for (int depth = 0; depth < Block::kSlab; depth += kTile) {
-      const Factor gradient = Factor::along_columns(Block::gradient(), down, depth);
-      of_weight.add_product(gradient, Factor::along_columns(Block::input(), right, depth));
-      if (input + right == 0) of_bias.add_product(gradient, Factor::ones<Stored>());
+      const Factor gradient = gradients.next();
+      of_weight.add_product(gradient, inputs.next());
+      of_bias.add_product(gradient, Factor::ones<Stored>());
     }
     __syncthreads();
   }
@@ -253,10 +265,10 @@ __global__ void __launch_bounds__(WeightBlock::kThreads)
     if (row < outputs && column < inputs) to[0] = convert<Stored>(first).bits;
     if (row < outputs && column + 1 < inputs) to[1] = convert<Stored>(second).bits;
   });
+  if (input + right > 0) return;
   of_bias.for_each_pair([&](int row, int column, float sum, float) {
     row += output + down;
-    if (row < outputs && input + right + column == 0)
-      layer.bias_gradient[row] = convert<Stored>(sum).bits;
+    if (row < outputs && column == 0) layer.bias_gradient[row] = convert<Stored>(sum).bits;
   });
 #endif
 }

@@ -15,6 +15,7 @@ inline constexpr int kPerVector = kVectorBytes / sizeof(Bits);
 struct Matrix {
   Bits* data;
   int rows, columns, pitch;
+  bool aligned = are_vector_aligned(data) && pitch % kPerVector == 0;
 };
 
 // Row-major, in shared memory. A spare vector in each row spreads a column over the banks.
@@ -31,27 +32,38 @@ struct Panel {
   // Starts to fill it from `matrix`, from that row and column on. kLanes threads share a row.
   template <int kThreads, int kLanes>
   __device__ void fetch(const Matrix& matrix, int first_row, int first_column) const {
-    const bool aligned = are_vector_aligned(matrix.data) && matrix.pitch % kPerVector == 0;
-    for_each_vector<kThreads, kLanes>([&](int row, int column) {
-      const int left = first_row + row < matrix.rows ? matrix.columns - first_column - column : 0;
-      const Bits* from = matrix.data;
-      if (left > 0) from += (first_row + row) * matrix.pitch + first_column + column;
-      if (aligned) {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address(row, column)),
-                     "l"(from), "r"(2 * min(max(left, 0), kPerVector))
-                     : "memory");
-      } else {
-        const auto words = GpuPacket<kPerVector>{0, left, false}.load<2>(from, 2);
-        *reinterpret_cast<uint4*>(at(row, column)) = bit_cast<uint4>(words);
+    constexpr int kStep = kThreads / kLanes;
+    const int present = min(rows, matrix.rows - first_row);
+    for_each_column<kThreads, kLanes>([&](int row, int column) {
+      const int count = min(matrix.columns - first_column - column, kPerVector);
+      const Bits* from = matrix.data + ((first_row + row) * matrix.pitch + first_column + column);
+      uint32_t to = address(row, column);
+      const auto advance = [&](int end, const auto& body) {
+#pragma unroll 1
+        for (; row < end; row += kStep, from += kStep * matrix.pitch, to += kStep * 2 * pitch())
+          body();
+      };
+      if (count > 0 && matrix.aligned) {
+        advance(present, [&] {
+          asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+                       "r"(2 * count)
+                       : "memory");
+        });
       }
+      advance(rows, [&] {
+        Words<kPerVector, 2> words;
+        if (row < present && count > 0)
+          words = GpuPacket<kPerVector>{0, count, false}.load<2>(from, 2);
+        *reinterpret_cast<uint4*>(at(row, column)) = bit_cast<uint4>(words);
+      });
     });
   }
 
-  // To a matrix of our own, whose rows are aligned and padded to hold it.
-  template <int kThreads, int kLanes>
+  // Its 16 rows, to a matrix of our own that is aligned and padded to hold them.
+  template <int kThreads>
   __device__ void store(const Matrix& matrix, int first_row, int first_column) const {
-    for_each_vector<kThreads, kLanes>([&](int row, int column) {
-      Bits* to = matrix.data + (first_row + row) * matrix.pitch + first_column + column;
+    for_each_column<kThreads, kThreads / kTile>([&](int row, int column) {
+      Bits* to = matrix.data + ((first_row + row) * matrix.pitch + first_column + column);
       *reinterpret_cast<uint4*>(global(to)) = *reinterpret_cast<const uint4*>(at(row, column));
     });
   }
@@ -61,13 +73,13 @@ struct Panel {
   }
 
  private:
+  // body(this thread's first row, column), for each of its vectors along a row.
   template <int kThreads, int kLanes, class Body>
-  __device__ void for_each_vector(const Body& body) const {
+  __device__ void for_each_column(const Body& body) const {
 #pragma unroll 1
     for (int column = threadIdx.x % kLanes * kPerVector; column < columns;
          column += kLanes * kPerVector) {
-#pragma unroll 1
-      for (int row = threadIdx.x / kLanes; row < rows; row += kThreads / kLanes) body(row, column);
+      body(static_cast<int>(threadIdx.x % kThreads / kLanes), column);
     }
   }
 };
@@ -81,22 +93,22 @@ __device__ inline void await_fetches() {
 struct Factor {
   uint32_t quarter[2][2];
 
-  __device__ static Factor along_rows(const Panel& panel, int outer, int depth) {
+  template <bool kDepthIsDown>
+  __device__ static Factor load(uint32_t address) {
     Factor f;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(f.quarter[0][0]), "=r"(f.quarter[1][0]), "=r"(f.quarter[0][1]),
-                   "=r"(f.quarter[1][1])
-                 : "r"(lane_address(panel, outer, depth))
-                 : "memory");
-    return f;
-  }
-  __device__ static Factor along_columns(const Panel& panel, int outer, int depth) {
-    Factor f;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(f.quarter[0][0]), "=r"(f.quarter[0][1]), "=r"(f.quarter[1][0]),
-                   "=r"(f.quarter[1][1])
-                 : "r"(lane_address(panel, depth, outer))
-                 : "memory");
+    if constexpr (kDepthIsDown) {
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(f.quarter[0][0]), "=r"(f.quarter[0][1]), "=r"(f.quarter[1][0]),
+                     "=r"(f.quarter[1][1])
+                   : "r"(address)
+                   : "memory");
+    } else {
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(f.quarter[0][0]), "=r"(f.quarter[1][0]), "=r"(f.quarter[0][1]),
+                     "=r"(f.quarter[1][1])
+                   : "r"(address)
+                   : "memory");
+    }
     return f;
   }
   template <class Stored>
@@ -104,13 +116,26 @@ struct Factor {
     const uint32_t pair = convert<Stored>(1.0F).bits * 0x10001U;
     return {{{pair, pair}, {pair, pair}}};
   }
+};
+
+// The factors along 16 of a panel's rows, or down 16 of its columns, one after another.
+template <bool kDown>
+class Strip {
+ public:
+  __device__ Strip(const Panel& panel, int first)
+      : address_(panel.address((kDown ? 0 : first) + threadIdx.x % kTile,
+                               (kDown ? first : 0) + threadIdx.x % kWarp / kTile * kPerVector)),
+        step_(kTile * sizeof(Bits) * (kDown ? panel.pitch() : 1)) {}
+
+  __device__ Factor next() {
+    return Factor::load<kDown>(std::exchange(address_, address_ + step_));
+  }
 
  private:
-  __device__ static uint32_t lane_address(const Panel& panel, int row, int column) {
-    const int lane = threadIdx.x % kWarp;
-    return panel.address(row + lane % kTile, column + lane / kTile * kPerVector);
-  }
+  uint32_t address_, step_;
 };
+using Rows = Strip<false>;
+using Columns = Strip<true>;
 
 // A warp's fp32 sums. Each lane has four in each half of the columns.
 template <class Stored>
@@ -120,6 +145,17 @@ struct Sums {
   __device__ static int row(int lane, int i) { return lane / 4 + i / 2 * 8; }
   __device__ static int column(int half, int lane, int i) {
     return half * 8 + lane % 4 * 2 + i % 2;
+  }
+
+  template <class Left, class Right>
+  __device__ static Sums of(Left left, Right right, int depth) {
+    Sums sums;
+    Factor a = left.next(), b = right.next();
+#pragma unroll 1
+    for (int done = kTile; done < depth; done += kTile)
+      sums.add_product(std::exchange(a, left.next()), std::exchange(b, right.next()));
+    sums.add_product(a, b);
+    return sums;
   }
 
   __device__ void add_product(const Factor& left, const Factor& right) {

@@ -55,6 +55,8 @@ template <class Unit, class Move>
 __global__ void __launch_bounds__(kThreads)
     gather_kernel(const __grid_constant__ Routes find, Tiles tiles, Move move) {
   constexpr int kUnits = kUnitsPerThread<Unit>;
+  constexpr int kRound = kUnits > 4 ? 2 : kUnits;  // A small tile stops after any round of units.
+  using Moved = decltype(move(Unit{}));
   __shared__ Route routes[kMostRows];
   await_previous_kernel();
   if (find.lookup.reporter.step->halted) return;
@@ -64,8 +66,12 @@ __global__ void __launch_bounds__(kThreads)
     const int64_t first_row = group * tiles.height;
     const int64_t first_column = (tile - group * tiles.segments) * tiles.width;
     const auto height = static_cast<uint32_t>(min(int64_t{tiles.height}, tiles.rows - first_row));
-    for (uint32_t row = threadIdx.x; row < height; row += kThreads)
-      routes[row] = find(first_row + row);
+    for (uint32_t row = threadIdx.x; row < height; row += kThreads) {
+      Route route = find(first_row + row);
+      if (route.from != nullptr) route.from += first_column * sizeof(Unit);
+      if (route.to != nullptr) route.to += first_column * sizeof(Moved);
+      routes[row] = route;
+    }
     __syncthreads();
 
     const int least = first_column == 0 ? 0 : INT32_MIN;
@@ -73,21 +79,21 @@ __global__ void __launch_bounds__(kThreads)
     const auto for_each_unit = [&](const auto& body) {
 #pragma unroll
       for (int k = 0; k < kUnits; ++k) {
+        if (k % kRound == 0 && k * kThreads >= height * tiles.width) break;
         const uint32_t at = k * kThreads + threadIdx.x, row = __umulhi(2 * at, tiles.reciprocal);
         const Route route = routes[min(row, height - 1)];
         const auto address = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(route.from));
         const int column = at - row * tiles.width - (address / sizeof(Unit) & tiles.line_mask);
-        if (row < height && column >= least && column < end) body(k, route, first_column + column);
+        if (row < height && column >= least && column < end) body(k, route, column);
       }
     };
     Unit units[kUnits] = {};
-    for_each_unit([&](int k, const Route& route, int64_t column) {
+    for_each_unit([&](int k, const Route& route, int column) {
       if (route.from != nullptr)
         units[k] = reinterpret_cast<const Unit*>(global(route.from))[column];
     });
-    for_each_unit([&](int k, const Route& route, int64_t column) {
-      if (route.to != nullptr)
-        reinterpret_cast<decltype(move(Unit{}))*>(global(route.to))[column] = move(units[k]);
+    for_each_unit([&](int k, const Route& route, int column) {
+      if (route.to != nullptr) reinterpret_cast<Moved*>(global(route.to))[column] = move(units[k]);
     });
     __syncthreads();
   }

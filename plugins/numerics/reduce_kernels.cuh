@@ -20,6 +20,33 @@ struct VectorsOf {
   __device__ static Vector load(const Stored* from, int count = kSize, bool whole = true) {
     return GpuPacket<kSize>{0, count, whole}.template load<sizeof(Stored)>(from, sizeof(Stored));
   }
+
+  // From any address, as the two aligned vectors around it. Both must lie within the tensor.
+  struct Straddle {
+    Words<8, 4> words;
+    uint32_t shift;
+
+    __device__ explicit Straddle(const Stored* from = nullptr)
+        : shift(reinterpret_cast<uintptr_t>(from) % kVectorBytes) {}
+    __device__ static Straddle load(const Stored* from) {
+      Straddle loaded(from);
+      const Stored* aligned = from - loaded.shift / sizeof(Stored);
+      loaded.words = GpuPacket<8>{0, 8, true}.load<4>(aligned, 4);
+      return loaded;
+    }
+    __device__ Vector vector() {
+#pragma unroll
+      for (int i = 0; i < 6; ++i) words.at[i] = shift & 8 ? words.at[i + 2] : words.at[i];
+#pragma unroll
+      for (int i = 0; i < 5; ++i) words.at[i] = shift & 4 ? words.at[i + 1] : words.at[i];
+      Vector result;
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        result.at[i] = sizeof(Stored) < 4 ? __funnelshift_r(words.at[i], words.at[i + 1], 8 * shift)
+                                          : words.at[i];
+      return result;
+    }
+  };
 };
 
 // Calls use(load(i)) for i = first, first + stride, ... below `end`, with the loads batched.
@@ -197,6 +224,12 @@ __global__ void __launch_bounds__(kReduceThreads)
   if (count == kSize && across.aligned && across.job.reduced.rank == 1) {
     pipelined(
         first, last, stride, [&](int64_t i) { return Vectors::load(from + i * row_stride); }, add);
+  } else if (column > 0 && column + 2 * kSize <= across.columns && count > 0 &&
+             across.job.reduced.rank == 1) {
+    using Straddle = typename Vectors::Straddle;
+    pipelined(
+        first, last, stride, [&](int64_t i) { return Straddle::load(from + i * row_stride); },
+        [&](Straddle loaded) { add(loaded.vector()); });
   } else if (count > 0) {
 #pragma unroll 2
     for (int64_t i = first; i < last; i += stride)

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int kLongestShortRow = 256;
 constexpr int kRankedTogether = 4;
+constexpr int64_t kResidentWarps = 64;
 
 template <class Real>
 __device__ void make_keys(const Race& race, const Generator& generator, int64_t row, int64_t first,
@@ -232,7 +233,37 @@ __global__ void __launch_bounds__(kThreads) rank_runners(LongRace job, int64_t w
   }
 }
 
-// Before and after the sort. A thread takes a slot.
+// Bound by shared memory. A block sorts a row's runners, by a bitonic network in which every
+// exchange has one direction, so that places past the end need no padding.
+__global__ void __launch_bounds__(kThreads) sort_runners(LongRace job) {
+  extern __shared__ uint64_t places[];
+  const Draws& draws = job.race.draws;
+  await_previous_kernel();
+  if (draws.is_halted()) return;
+  const uint32_t count = job.count(blockIdx.x);
+  for (uint32_t i = threadIdx.x; i < count; i += kThreads) {
+    const Runner runner = job.runners[blockIdx.x * job.capacity + i];
+    places[i] = uint64_t{runner.key} << 32 | ~static_cast<uint32_t>(runner.category);
+  }
+  for (uint32_t half = 1; half < count; half *= 2) {
+    for (uint32_t gap = half; gap > 0; gap /= 2) {
+      __syncthreads();
+      for (uint32_t pair = threadIdx.x;; pair += kThreads) {
+        const uint32_t first = 2 * pair - (pair & (gap - 1));
+        const uint32_t second = first ^ (gap == half ? 2 * gap - 1 : gap);
+        if (first >= count) break;
+        if (second >= count) continue;
+        const uint64_t a = places[first], b = places[second];
+        if (a < b) places[first] = b, places[second] = a;
+      }
+    }
+  }
+  __syncthreads();
+  for (int i = threadIdx.x; i < draws.per_row; i += kThreads)
+    draws.output.set(blockIdx.x * draws.per_row + i, count > 0 ? ~uint32_t(places[i]) : 0);
+}
+
+// Before and after a sort of all rows together. A thread takes a slot.
 template <bool kSorted>
 __global__ void __launch_bounds__(kThreads) around_sort(LongRace job) {
   const Draws& draws = job.race.draws;
@@ -266,11 +297,26 @@ Task plan_sort(const Context& context, const LongRace& job) {
                   launcher(around_sort<true>, ceil_div(slots, kThreads), kThreads, job)});
 }
 
+// Ranking takes the square of a row's runners, but any number of warps can share it.
+Task plan_order(const Context& context, const LongRace& job) {
+  constexpr int64_t kMostComparisons = 2 * 4096 * 4096;
+  constexpr int64_t kMostInABlock = (48 << 10) / sizeof(uint64_t);
+  const Rows& rows = job.race.draws.weights;
+  const int64_t wanted = job.race.draws.per_row;
+  const bool is_little = wanted <= 4096 && rows.count * wanted * wanted <= kMostComparisons;
+  if (is_little || wanted <= kWarp) {
+    const int64_t warps =
+        std::clamp<int64_t>(kResidentWarps * context.multiprocessors() / rows.count, 1,
+                            ceil_div(2 * wanted, kRankedTogether));
+    return launcher(rank_runners, ceil_div(rows.count * warps * kWarp, kThreads), kThreads, job,
+                    warps);
+  }
+  if (job.capacity > kMostInABlock || rows.categories > UINT32_MAX) return plan_sort(context, job);
+  return launcher(sort_runners, Grid{rows.count, kThreads, job.capacity * sizeof(uint64_t)}, job);
+}
+
 template <class Stored>
 Task plan(const Context& context, const Race& race) {
-  constexpr int64_t kMostRanked =
-      4096;  // Ranking takes the square of this; past it, a sort is quicker.
-  constexpr int64_t kResidentWarps = 64;
   const Rows& rows = race.draws.weights;
   const int64_t wanted = race.draws.per_row, chip = kResidentWarps * context.multiprocessors();
   if (rows.categories <= kLongestShortRow) {
@@ -290,17 +336,10 @@ Task plan(const Context& context, const Race& race) {
                      context.allocate<Cut>(rows.count),
                      context.allocate<Runner>(rows.count * capacity),
                      capacity};
-  const int64_t warps =
-      std::clamp<int64_t>(chip / rows.count, 1, ceil_div(2 * wanted, kRankedTogether));
-  const bool ranks =
-      wanted <= kMostRanked &&
-      (wanted <= kThreads || rows.count * wanted * wanted <= 2 * kMostRanked * kMostRanked);
   return in_turn({launcher(count_keys<Stored>, job.pieces.count, kThreads, job),
                   launcher(find_cuts, rows.count, kThreads, job),
                   launcher(gather_runners, rows.count * rows.slabs, kThreads, job),
-                  ranks ? launcher(rank_runners, ceil_div(rows.count * warps * kWarp, kThreads),
-                                   kThreads, job, warps)
-                        : plan_sort(context, job)});
+                  plan_order(context, job)});
 }
 
 }  // namespace

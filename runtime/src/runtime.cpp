@@ -218,8 +218,11 @@ void Runtime::set_hyperparameter(const std::string& name, const std::vector<doub
 void Runtime::set_gradients(const std::vector<MovedGradient>& gradients, Stream stream) {
   const Call call(*session_, "set_gradients", Phase::prepared);
   refuse_in_capture(*session_, "set_gradients", stream);
+  std::string what;
   for (const auto& [parameter, gradient] : gradients) {
-    if (gradient) session_->check_reachable(*gradient, "the gradient of '" + parameter + "'");
+    if (gradient)
+      session_->check_reachable(*gradient,
+                                what.assign("the gradient of '").append(parameter) += '\'');
   }
   session_->parameters.set_gradients(gradients, stream);
 }

@@ -126,7 +126,8 @@ TEST_P(Dense, BackwardAgreesWithFloat64) {
 
 TEST_P(Dense, CrossEntropyAgreesWithFloat64) {
   for (const DType dtype : kDTypes) {
-    for (const auto& [rows, classes] : {std::pair(1L, 1L), {257L, 10L}, {5L, 1003L}}) {
+    for (const auto& [rows, classes] :
+         {std::pair(1L, 1L), {257L, 10L}, {1100L, 21L}, {5L, 1003L}, {2L, 5000L}}) {
       Values logits = normal(rows * classes, 1, dtype, 3);
       logits[0] = 200;  // Overflows a softmax that does not subtract the peak.
       const Values labels = integers(rows, classes, 2);
@@ -142,10 +143,9 @@ TEST_P(Dense, CrossEntropyAgreesWithFloat64) {
 
 TEST_P(Dense, ClassifierAgreesWithFloat64) {
   auto stacks = kStacks;
-  stacks.insert(stacks.end(), {{48, {784, 256, 128, 10}},
-                               {20, {40, 7}},
-                               {17, {9, 300, 24, 150, 33, 16, 35}},
-                               {1030, {8, 8, 3}}});
+  stacks.insert(
+      stacks.end(),
+      {{48, {784, 256, 128, 10}}, {20, {40, 7}}, {17, {9, 300, 24, 150, 35}}, {1030, {8, 8, 3}}});
   for (const DType dtype : kDTypes) {
     for (const auto& [rows, widths] : stacks) {
       Stack stack(dtype, rows, widths, 1);

@@ -308,6 +308,7 @@ TEST_P(Multinomial, TheCpuOnAnyNumberOfThreadsDrawsTheSameIndices) {
   paths.insert(paths.end(), {{1'100'003, 1, 3, kWith},
                              {256, 9, 200, kWithout},
                              {300'007, 2, 300, kWithout},
+                             {3001, 150, 700, kWithout},
                              {20'011, 2, 5000, kWithout}});
   for (const DType dtype : sw::kFloatDTypes) {
     const auto expect_same = [&](const Values& input, const Path& path) {

@@ -19,6 +19,12 @@ void check_pair(const std::string& name, const Tensor& weight, const Tensor& gra
           "' and its gradient are in different memory orders; give them the same strides");
 }
 
+bool has_layout_of(const Tensor& a, const Tensor& b) {
+  return a.dtype() == b.dtype() && a.rank() == b.rank() &&
+         std::ranges::equal(a.abi().shape, b.abi().shape) &&
+         std::ranges::equal(a.abi().strides, b.abi().strides);
+}
+
 }  // namespace
 
 void Parameter::set_slices(std::vector<sw_slice> new_slices) {
@@ -79,8 +85,10 @@ void Parameters::set_gradients(const std::vector<MovedGradient>& moves, Stream s
   std::vector<TensorTable::Move> checked;
   checked.reserve(moves.size());
   for (const auto& [name, moved] : moves) {
-    if (moved) check_replacement(name, weight(name).tensor, *moved);
-    checked.push_back({gradient(name).abi.id, moved ? &*moved : nullptr});
+    const Named& old = gradient(name);
+    if (moved && !has_layout_of(*moved, old.tensor))
+      check_replacement(name, weight(name).tensor, *moved);
+    checked.push_back({old.abi.id, moved ? &*moved : nullptr});
   }
   tensors_.rebind(checked, stream);
 }
