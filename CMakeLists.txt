@@ -3,6 +3,7 @@ project(stepwell VERSION 0.1.0 LANGUAGES C CXX)
 
 option(STEPWELL_CUDA "Build for the GPU too, if there is a CUDA Toolkit" ON)
 option(STEPWELL_DISTRIBUTED "Build the distributed plugin, if there is MPI" ON)
+option(STEPWELL_SANITIZE "Use AddressSanitizer and UBSan, without CUDA" OFF)
 option(STEPWELL_TESTS "Build the tests" OFF)
 option(STEPWELL_WERROR "Treat warnings as errors" OFF)
 
@@ -22,8 +23,13 @@ find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
+if(STEPWELL_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
 set(STEPWELL_WITH_CUDA OFF)
-if(STEPWELL_CUDA)
+if(STEPWELL_CUDA AND NOT STEPWELL_SANITIZE)
   stepwell_enable_cuda()
 endif()
 

@@ -9,7 +9,10 @@ foreach(source ${fixture_sources})
   list(APPEND fixtures ${name})
 endforeach()
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp runtime/*.cpp plugins/*.cpp apps/*.cpp)
+stepwell_add_plugin(abi_1 SOURCES frozen/abi_1/plugin.c)
+file(COPY frozen/format_1 DESTINATION ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp runtime/*.cpp plugins/*.cpp apps/*.cpp frozen/*.cpp)
 if(NOT STEPWELL_WITH_CUDA)
   list(FILTER sources EXCLUDE REGEX "/capture_test.cpp$")
 endif()
@@ -19,7 +22,7 @@ if(STEPWELL_WITH_MPI)
   target_compile_definitions(stepwell_tests PRIVATE OMPI_SKIP_MPICXX)
   target_link_libraries(stepwell_tests PRIVATE MPI::MPI_C)
 endif()
-add_dependencies(stepwell_tests stepwell_cli ${fixtures})
+add_dependencies(stepwell_tests stepwell_cli abi_1 ${fixtures})
 target_include_directories(stepwell_tests PRIVATE .)
 target_compile_options(stepwell_tests PRIVATE -O1)  # They compile twice as fast, and run fast enough.
 target_link_libraries(stepwell_tests PRIVATE
@@ -38,4 +41,6 @@ target_link_libraries(replay_gradients PRIVATE stepwell::stepwell)
 
 add_test(NAME tests COMMAND stepwell_tests --gtest_brief=1)
 add_test(NAME docs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/docs/check.sh ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
-add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/outside_the_tree.sh ${PROJECT_BINARY_DIR})
+if(NOT STEPWELL_SANITIZE)  # A consumer would need the sanitizers too.
+  add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/outside_the_tree.sh ${PROJECT_BINARY_DIR})
+endif()

@@ -157,9 +157,16 @@ def draw_forms(work: Work) -> list[Form]:
         sums = source.squeeze(0).cumsum(-1, dtype=torch.float32).view(rows, -1)
         return torch.searchsorted(sums, torch.rand(rows, draws, device=sums.device) * sums[:, -1:])
 
-    replaces = work["op"] == "multinomial"
-    forms = [Form("multinomial", lambda: partial(torch.multinomial, weights(), draws, replaces))]
-    return forms + replaces * [Form("cumsum, searchsorted", lambda: partial(search, weights()))]
+    if work["op"] == "distinct":
+        return [Form("multinomial", lambda: partial(torch.multinomial, weights(), draws))]
+
+    def multinomial(source: Tensor) -> Tensor:
+        return torch.multinomial(source.float(), draws, True)  # Its 16-bit sums would overflow.
+
+    return [
+        Form("multinomial", lambda: partial(multinomial, weights())),
+        Form("cumsum, searchsorted", lambda: partial(search, weights())),
+    ]
 
 
 def top_p(work: Work) -> Run:

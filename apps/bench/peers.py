@@ -59,6 +59,7 @@ def time_forms(forms: list[Form], arguments: argparse.Namespace) -> tuple[Best, 
         if form.compiles and (is_quick or arguments.no_compile):
             continue
         try:
+            torch.cuda.empty_cache()
             with torch.device(arguments.device):
                 run = form.make()
             us = microseconds(run, is_quick) / form.steps
@@ -115,7 +116,6 @@ def main() -> None:
     print(f"{'us':>11}{'peer, us':>11}{'ratio':>8}{'eager':>8}{'limit':>7}  case  (best peer)")
     for row in rows:
         row["best"], row["eager"] = time_forms(peer_forms.of(row["work"]), arguments)
-        torch.cuda.empty_cache()
         if arguments.sweep is None:
             print(describe(row, limits), flush=True)
     if arguments.sweep is not None:

@@ -6,7 +6,7 @@ namespace stepwell::dense {
 namespace {
 
 constexpr int64_t kLogitsPerPiece = 1 << 12;
-constexpr int kLanes = 8;
+constexpr int kLanes = 16;
 
 float* scalar(const Tensor& tensor, const char* what) {
   require(tensor.dtype() == DType::f32 && tensor.count() == 1, what, " must be one f32, not ",

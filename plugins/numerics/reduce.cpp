@@ -63,8 +63,28 @@ struct CpuPass {
       SW_LANES
       for (int64_t i = 0; i < count; ++i) totals[i] = rule.add(totals[i], row[i]);
     }
-    for (int64_t i = 0; i < count; ++i)
-      job.store(split * outputs + offsets.to + i * job.kept.inner().to, totals[i]);
+    store(split * outputs + offsets.to, totals, count);
+  }
+
+  // Few rows leave as many totals to store as there were values to read.
+  template <class Total>
+  void store(int64_t first, const Total* totals, int64_t count) const {
+    const int64_t stride = job.kept.inner().to;
+    if (stride != 1) {
+      for (int64_t i = 0; i < count; ++i) job.store(first + i * stride, totals[i]);
+      return;
+    }
+    double results[kColumnsPerPiece];
+    std::copy_n(totals, count, results);
+    job.finish([&](const auto& change) {
+      SW_LANES
+      for (int64_t i = 0; i < count; ++i) results[i] = change(results[i]);
+    });
+    visit_float(job.output_dtype, [&]<class Stored>(Stored) {
+      Stored* to = static_cast<Stored*>(job.output) + first;
+      SW_LANES
+      for (int64_t i = 0; i < count; ++i) to[i] = convert<Stored>(results[i]);
+    });
   }
 };
 
@@ -85,7 +105,7 @@ Task plan_on_cpu(const Context& context, Reduction job) {
   const int64_t groups = outputs / columns * tiles;
   const int64_t grain = ceil_div(
       kElementsPerPiece, (lesser(length, per_split) + 1) * lesser(columns, kColumnsPerPiece));
-  return visit_rule(job, [&]<class Stored>(Stored, auto rule) {
+  const auto with_rule = [&]<class Stored>(Stored, auto rule) {
     const auto piece = [=](int64_t at) {
       const int64_t split = splits > 1 ? at / groups : 0;
       const int64_t group = at - split * groups;
@@ -96,6 +116,12 @@ Task plan_on_cpu(const Context& context, Reduction job) {
     };
     return in_turn(
         {[=](Stream) { parallel_each(context, groups * splits, grain, piece); }, finish});
+  };
+  // Loops that choose between a value and its square are half as fast.
+  return visit_float(job.input_dtype, [&]<class Stored>(Stored stored) {
+    if (job.is_extreme) return with_rule(stored, Extreme<Stored>(job));
+    return job.squares ? with_rule(stored, Sum<Stored, std::true_type>{})
+                       : with_rule(stored, Sum<Stored, std::false_type>{});
   });
 }
 

@@ -140,12 +140,16 @@ Task plan_across(const Context& context, Reduction job, Rule rule) {
 }  // namespace
 
 Task plan_on_cuda(const Context& context, Reduction job) {
-  return visit_rule(job, [&]<class Stored>(Stored, auto rule) {
+  const auto with_rule = [&]<class Stored>(Stored, auto rule) {
     if (has_short_rows(job)) return plan_short_rows<Stored>(job, rule);
     const bool keeps_innermost =
         job.kept.rank > 0 && job.kept.inner().from == 1 && job.reduced.count() > 0;
     return keeps_innermost ? plan_across<Stored>(context, job, rule)
                            : plan_along<Stored>(context, job, rule);
+  };
+  return visit_float(job.input_dtype, [&]<class Stored>(Stored stored) {
+    return job.is_extreme ? with_rule(stored, Extreme<Stored>(job))
+                          : with_rule(stored, Sum<Stored>{job.squares});
   });
 }
 

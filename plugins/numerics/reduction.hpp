@@ -21,10 +21,16 @@ struct Reduction {
   bool takes_root;
   double divisor;
 
+  // Calls apply(change) for each change that turns a total into a result.
+  template <class Apply>
+  SW_INLINE void finish(const Apply& apply) const {
+    if (takes_root) apply([](double total) { return std::sqrt(total); });
+    if (divisor != 1) apply([by = divisor](double total) { return total / by; });
+    if (negates) apply([](double total) { return -total; });
+  }
   SW_INLINE void store(int64_t offset, double total) const {
-    if (takes_root) total = std::sqrt(total);
-    if (divisor != 1) total /= divisor;
-    write_float(output, output_dtype, offset, negates ? -total : total);
+    finish([&](const auto& change) { total = change(total); });
+    write_float(output, output_dtype, offset, total);
   }
 
   // Makes this pass write partials to `partials`, and returns the pass that finishes them.
@@ -51,12 +57,11 @@ struct Reduction {
 };
 
 // Sums are kept in f64 whatever the input, which also leaves no square of an f32 to overflow.
-template <class Stored>
+template <class Stored, class Flag = bool>
 struct Sum {
   using Total = double;
-  bool squares;
+  Flag squares;
 
-  SW_INLINE explicit Sum(const Reduction& job) : squares(job.squares) {}
   SW_INLINE static Total empty() { return 0; }
   SW_INLINE Total add(Total total, Stored stored) const {
     const auto value = convert<double>(stored);
@@ -76,16 +81,14 @@ struct Extreme {
   SW_INLINE Total add(Total total, Stored stored) const {
     return (*this)(total, sign * convert<Total>(stored));
   }
-  SW_INLINE Total operator()(Total a, Total b) const { return b > a || b != b ? b : a; }
+  SW_INLINE Total operator()(Total a, Total b) const {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (std::is_same_v<Total, float>)
+      return greater(a, b);  // Either's NaN comes through.
+#endif
+    return b > a || b != b ? b : a;
+  }
 };
-
-// Calls body(Stored{}, rule).
-template <class Body>
-Task visit_rule(const Reduction& job, const Body& body) {
-  return visit_float(job.input_dtype, [&]<class Stored>(Stored stored) -> Task {
-    return job.is_extreme ? body(stored, Extreme<Stored>(job)) : body(stored, Sum<Stored>(job));
-  });
-}
 
 void add_reduce(Plugin& plugin);
 Task plan_on_cuda(const Context& context, Reduction job);

@@ -94,35 +94,60 @@ struct RandomValues {
     } quad;
     SW_UNROLL
     for (int i = 0; i < 4; i += 2) {
-      const exact::Direction pair = draw(bits.words[i], bits.words[i + 1]);
-      quad.values[i] = finish(pair.x);
-      quad.values[i + 1] = finish(pair.y);
+      const exact::Direction pair = draw(kind, bits.words[i], bits.words[i + 1]);
+      quad.values[i] = finish(kind, pair.x);
+      quad.values[i + 1] = finish(kind, pair.y);
     }
     Stored* to = output + 4 * at;
-#ifdef __CUDA_ARCH__
     if (4 * at + 4 <= size && reinterpret_cast<uintptr_t>(to) % sizeof(Quad) == 0) {
       *reinterpret_cast<Quad*>(to) = quad;
       return;
     }
-#endif
     SW_UNROLL
     for (int i = 0; i < 4; ++i) {
       if (4 * at + i < size) to[i] = quad.values[i];
     }
   }
 
+  // The CPU's way to the same values: a batch of pieces, in loops that vectorise.
+  void make_range(int64_t begin, int64_t end, const Generator& generator) const {
+    constexpr int kPieces = 64;
+    const auto make = [&, own = *this](auto as) {
+      for (; begin < end; begin += kPieces) {
+        const auto pieces = static_cast<int>(lesser<int64_t>(kPieces, end - begin));
+        uint32_t words[4 * kPieces];
+        generator.fill(begin, pieces, words);
+        float values[4 * kPieces];
+        SW_LANES
+        for (int i = 0; i < 2 * pieces; ++i) {
+          const auto [x, y] = own.draw(as, words[2 * i], words[2 * i + 1]);
+          values[2 * i] = x;
+          values[2 * i + 1] = y;
+        }
+        const auto length = static_cast<int>(lesser<int64_t>(4 * pieces, size - 4 * begin));
+        CpuPacket<4 * kPieces, false>{4 * begin, length}.template store<Stored>(
+            own.output, [&](int i) { return own.finish(as, values[i]); });
+      }
+    };
+    if (kind == Distribution::normal) return make(As<Distribution::normal>{});
+    kind == Distribution::uniform ? make(As<Distribution::uniform>{})
+                                  : make(As<Distribution::dropout>{});
+  }
+
  private:
-  SW_INLINE exact::Direction draw(uint32_t first, uint32_t second) const {
-    if (kind == Distribution::normal) return normal_pair(first, second);
-    if (kind == Distribution::uniform) return {uniform(first), uniform(second)};
+  template <Distribution kKind>
+  using As = std::integral_constant<Distribution, kKind>;
+
+  SW_INLINE exact::Direction draw(Distribution as, uint32_t first, uint32_t second) const {
+    if (as == Distribution::normal) return normal_pair(first, second);
+    if (as == Distribution::uniform) return {uniform(first), uniform(second)};
     return {bernoulli(first, drop) ? 0.0F : 1.0F, bernoulli(second, drop) ? 0.0F : 1.0F};
   }
   // A uniform value that rounds up to the end of its range wraps to the start.
-  SW_INLINE Stored finish(float value) const {
+  SW_INLINE Stored finish(Distribution as, float value) const {
     const auto rounded = convert<Stored>(std::fma(value, scale, offset));
-    return kind == Distribution::uniform && convert<float>(rounded) >= limit
-               ? convert<Stored>(offset)
-               : rounded;
+    return as == Distribution::uniform && convert<float>(rounded) >= limit ? convert<Stored>(offset)
+                                                                           : rounded;
   }
 };
 
@@ -138,7 +163,13 @@ Task plan_fill(const Context& context, const Fill& fill) {
   return [=, random = context.random()](Stream) {
     if (context.step()->halted != 0) return;
     const Generator generator = next_call(random, fill.advance());
-    parallel_each(context, fill.count, kPerPiece, [&](int64_t at) { fill(at, generator); });
+    parallel_ranges(context, fill.count, kPerPiece, [&](int64_t begin, int64_t end) {
+      if constexpr (requires { &Fill::make_range; }) {
+        fill.make_range(begin, end, generator);
+      } else {
+        for (int64_t at = begin; at < end; ++at) fill(at, generator);
+      }
+    });
   };
 }
 

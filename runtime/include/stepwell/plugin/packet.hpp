@@ -52,8 +52,16 @@ struct CpuPacket {
   SW_INLINE void store(void* array, const ValueAt& value_at) const {
     Stored* to = static_cast<Stored*>(array) + begin;
     const int end = size();
-    SW_LANES
-    for (int i = 0; i < end; ++i) to[i] = value_at(i);
+    if constexpr (std::is_same_v<Stored, uint8_t>) {
+      uint32_t wide[kSize];  // A loop that might store a byte anywhere does not vectorise.
+      SW_LANES
+      for (int i = 0; i < end; ++i) wide[i] = value_at(i);
+      SW_LANES
+      for (int i = 0; i < end; ++i) to[i] = static_cast<uint8_t>(wide[i]);
+    } else {
+      SW_LANES
+      for (int i = 0; i < end; ++i) to[i] = value_at(i);
+    }
   }
 
   // The same two for arrays with one value for each block of SW_BLOCK elements.
