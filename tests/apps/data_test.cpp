@@ -86,6 +86,7 @@ TEST_F(Data, WhatIsWrongOrAmbiguousGetsItsFileLineAndCause) {
       {"1,5;2;0\n3.5;4;1\n", "line 2: column 0 has '3.5', but other numbers have another"},
       {"0,1,2\n5,6,1\n7,8,0\n", "line 1 counts from 0, so it may be a header or data"},
       {"400,410,kind\n1,2,a\n3,4,a\n", "line 1: no other row has the label 'kind'"},
+      {"1,2,cat\n3,4,cat\n5,6,Cat.\n", "line 3: the label 'Cat.' is much like 'cat' in line 1"},
       {"a,a,y\n1,2,0\n", "two columns named 'a'"},
       {"1 2 0\n3 4 1\n", "put commas, semicolons or tabs"},
       {"a,b,y\n", "a.csv"},

@@ -148,12 +148,14 @@ TEST_F(Yaml, LineEndsAndEncodingsChangeNothing) {
   for (const char c : text) wide += std::string{c, '\0'};
   EXPECT_EQ(read("\xef\xbb\xbf" + text)["steps"].integer(), 9);
   EXPECT_EQ(read("# A comment\rtrain:\r  steps: 9\r")["steps"].integer(), 9);
+  EXPECT_EQ(read("train:\n# Among other line ends\r  steps: 9\n")["steps"].integer(), 9);
   EXPECT_EQ(read(wide)["steps"].integer(), 9);
 }
 
 TEST_F(Yaml, TheResolvedConfigReadsBackAsItself) {
   const std::string resolved =
-      sw::Runtime(load("hooks: [{type: adamw, name: 'a: b', params: ['*.x', 'null']}, sampler]"))
+      sw::Runtime(
+          load("hooks: [{type: adamw, name: 'a: b', params: ['*.x', 'null', \"a\\rb\"]}, sampler]"))
           .resolved_config();
   EXPECT_THAT(resolved, HasSubstr("weight_decay: 0.01"));
   EXPECT_EQ(sw::Runtime(load(resolved)).resolved_config(), resolved);

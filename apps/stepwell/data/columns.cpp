@@ -11,11 +11,6 @@ namespace app {
 namespace {
 
 // "Sepal Length" and "sepal_length" name one column, unless the file has both.
-std::string folded(std::string name) {
-  for (char& c : name) c = c == ' ' ? '_' : c >= 'A' && c <= 'Z' ? static_cast<char>(c + 32) : c;
-  return name;
-}
-
 class NameIndex {
  public:
   explicit NameIndex(const Header& header) : header_(header) {
@@ -52,7 +47,8 @@ int64_t Header::find(const std::string& key, const char* option) const {
   int64_t number = 0;
   const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), number);
   sw::require(error == std::errc{} && end == key.data() + key.size(), option, ": ", file,
-              " has no column ", in_quotes(key), names.empty() ? ", as it has no header" : "");
+              " has no column ", in_quotes(key),
+              names.empty() ? ", as it has no header above rows of numbers" : "");
   sw::require(number >= -count && number < count, option, ": ", file, " has no column ", number,
               "; its columns are 0 to ", count - 1);
   return number < 0 ? count + number : number;

@@ -109,6 +109,7 @@ Dataset read_dataset(const sw::Section& data) {
   Examples examples = read_examples(*train);
   encoding.columns = examples.columns;
   encoding.scale = data["scale"].number();
+  if (!data["exact_labels"].flag()) examples.labels.require_unlike();
   encoding.classes = examples.labels.classes();
   dataset.train = {std::move(examples.features), examples.labels.numbered(encoding.classes)};
   const int64_t rows = dataset.train.rows();

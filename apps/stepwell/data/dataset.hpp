@@ -28,6 +28,7 @@ inline constexpr auto kDataOptions = [] {
       Option::number("scale", "1", "Multiplies every feature, after that."),
       Option::flag("header", kOptional, "Whether text files name their columns, if it is unclear."),
       Option::choice("decimal", kOptional, "point|comma", "Their decimal mark, if it is unclear."),
+      Option::flag("exact_labels", "false", "Labels such as Cat and cat are two, not a mistake."),
       Option::string("features_tensor", "features", "Its name, in a safetensors file of several."),
       Option::string("labels_tensor", "labels", "The same for the labels."),
       Option::path("graph", kOptional, "A folder in the Open Graph Benchmark's raw layout."),

@@ -35,6 +35,12 @@ std::string word_at(const Array& array, int64_t row) {
 
 }  // namespace
 
+std::string folded(std::string text) {
+  for (char& c : text) c = c == ' ' ? '_' : c >= 'A' && c <= 'Z' ? static_cast<char>(c + 32) : c;
+  if (text.ends_with('.')) text.pop_back();
+  return text;
+}
+
 void require_plain_text(std::string_view text, const std::string& what) {
   sw::require(sw::printable(text) == text, what, " has a control character or a line break");
   try {
@@ -97,6 +103,17 @@ std::optional<std::string> Labels::lone_first_word() const {
 void Labels::drop_first_row() {
   --distinct_[of_rows_[0]].rows;
   of_rows_.erase(of_rows_.begin());
+}
+
+void Labels::require_unlike() const {
+  std::unordered_map<std::string, const Distinct*> seen;
+  for (const Distinct& each : distinct_) {
+    if (each.rows == 0 || each.name.size() == 1) continue;  // Letters are classes in both cases.
+    const Distinct& first = *seen.emplace(folded(each.name), &each).first->second;
+    sw::require(first.name == each.name, file_, ": ", unit_, " ", each.first_place, ": the label ",
+                in_quotes(each.name), " is much like ", in_quotes(first.name), " in ", unit_, " ",
+                first.first_place, "; spell them alike, or set data.exact_labels: true");
+  }
 }
 
 std::vector<std::string> Labels::classes() const {

@@ -25,6 +25,8 @@ class Labels {
   std::optional<std::string> lone_first_word() const;
   void drop_first_row();
 
+  // Refuses two words that may be one, typed in two ways.
+  void require_unlike() const;
   // Whole numbers come first and in their order, then words.
   std::vector<std::string> classes() const;
   // Each row's position in `classes`, which must have it.
@@ -44,6 +46,9 @@ class Labels {
   std::vector<Distinct> distinct_;  // By text: "1" and "1.0" are two with one name.
   std::vector<int32_t> of_rows_;
 };
+
+// Without what people type in several ways: case, spaces or underscores, and a final period.
+std::string folded(std::string text);
 
 // Refuses text that is not UTF-8, or that has control characters. `what` begins the error.
 void require_plain_text(std::string_view text, const std::string& what);

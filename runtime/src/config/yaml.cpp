@@ -153,11 +153,18 @@ const char* invisible_cause(const std::string& text) {
   return text.starts_with("```") ? "; remove the Markdown fence" : "";
 }
 
+// Left alone, yaml-cpp writes a carriage return as it is.
+void emit(YAML::Emitter& out, const std::string& text) {
+  printable(text) == text ? out << text : out << YAML::DoubleQuoted << text;
+}
+
 void emit(YAML::Emitter& out, const Node& node) {
   if (node.kind == Node::Kind::map) {
     out << YAML::BeginMap;
-    for (const Node& child : node.children)
-      emit(out << YAML::Key << child.key << YAML::Value, child);
+    for (const Node& child : node.children) {
+      emit(out << YAML::Key, child.key);
+      emit(out << YAML::Value, child);
+    }
     out << YAML::EndMap;
   } else if (node.kind == Node::Kind::list) {
     if (extent_of(node).depth <= 1) out << YAML::Flow;
@@ -165,7 +172,7 @@ void emit(YAML::Emitter& out, const Node& node) {
     for (const Node& child : node.children) emit(out, child);
     out << YAML::EndSeq;
   } else {
-    node.kind == Node::Kind::scalar ? out << node.text : out << YAML::Null;
+    node.kind == Node::Kind::scalar ? emit(out, node.text) : void(out << YAML::Null);
   }
 }
 
@@ -177,9 +184,12 @@ Node parse_yaml(const std::string& text, Source source) {
   const auto shared = std::make_shared<const Source>(std::move(source));
   TreeBuilder builder(shared);
   builder.root.place = {shared, 1};
-  // YAML ends a line at a lone carriage return too; yaml-cpp would read on, inside a comment.
+  // YAML ends a line at a lone carriage return too; yaml-cpp would read on, inside a comment. Text
+  // with zero bytes is UTF-16, which it decodes itself.
   std::istringstream stream(
-      text.find('\n') == std::string::npos ? boost::replace_all_copy(text, "\r", "\n") : text);
+      text.find('\0') == std::string::npos
+          ? boost::replace_all_copy(boost::replace_all_copy(text, "\r\n", "\n"), "\r", "\n")
+          : text);
   try {
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(builder)) {

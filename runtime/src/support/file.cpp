@@ -70,6 +70,11 @@ void File::write(uint64_t offset, std::span<const char> bytes) const {
     if (count < 0) fail_to_write(path_);
     done += count;
   }
+  // The disk starts on a large piece while the next is made, and not only at the end.
+  constexpr size_t kLargePiece = 1 << 20;
+  if (bytes.size() >= kLargePiece)
+    ::sync_file_range(descriptor_, static_cast<off_t>(offset), std::ssize(bytes),
+                      SYNC_FILE_RANGE_WRITE);
 }
 
 void File::commit() {
