@@ -25,13 +25,16 @@ std::string hooks_for(const Trial& trial) {
 double bytes_of_step(const Trial& trial, sw::Runtime& runtime, const Sizes& sizes) {
   const std::string type = trial.work.value("optimizer", "adamw");
   const std::string state = trial.work.value("state", "full");
+  const std::map<std::string, double> kMoments = {{"adam", 2}, {"adamw", 2},   {"lamb", 2},
+                                                  {"sgd", 1},  {"adagrad", 1}, {"rmsprop", 1},
+                                                  {"lion", 1}};
+  if (!kMoments.contains(type)) return NAN;
   const double width = sw::width_of(trial.dtype());
   const double master =
       runtime.has_tensor("p0/master") ? sw::width_of(runtime.tensor("p0/master").dtype()) : 0;
-  const double moments = (type.starts_with("adam") || type == "lamb" ? 2 : 1) *
-                         (state == "full"   ? 4
-                          : state == "bf16" ? 2
-                                            : 1 + 2.0 / int{SW_BLOCK});
+  const double moments = kMoments.at(type) * (state == "full"   ? 4
+                                              : state == "bf16" ? 2
+                                                                : 1 + 2.0 / int{SW_BLOCK});
   const double passes = type == "lamb" ? 3 : 2;  // It measures first.
   return static_cast<double>(std::reduce(sizes.begin(), sizes.end())) *
          (width * (passes - static_cast<double>(trial["unguarded"])) +

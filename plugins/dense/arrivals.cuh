@@ -9,13 +9,13 @@ namespace stepwell::dense {
 // In shared memory, at the same place in every block. It serves once.
 class Arrivals {
  public:
-  // One thread calls it, and the cluster synchronises before anything is sent.
+  // One thread calls both, and the cluster synchronises before anything is sent.
+  __device__ void open() {
+    asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(local(this)) : "memory");
+  }
   __device__ void expect(uint32_t bytes) {
-    asm volatile(
-        "mbarrier.init.shared.b64 [%0], 1;"
-        "mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(local(this)),
-        "r"(bytes)
-        : "memory");
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(local(this)), "r"(bytes)
+                 : "memory");
   }
 
   // `to` is where it would go in this block.

@@ -44,6 +44,8 @@ class Passes {
  public:
   __device__ Passes(const NarrowStack& stack, Arrivals* arrivals)
       : stack_(stack), sums_(arrivals), gradients_(arrivals + kLayers) {
+    for (int i = 0; i < 2 * kLayers && threadIdx.x == 0; ++i) arrivals[i].open();
+    __syncthreads();
     if (threadIdx.x < kLayers) {
       const NarrowLayer& layer = stack.layers[threadIdx.x];
       sums_[threadIdx.x].expect(layer.holders * layer.own_tiles() * kTileSums * sizeof(float));

@@ -134,7 +134,12 @@ Task plan_across(const Context& context, Reduction job, Rule rule) {
     for (const Axes::Axis& axis : axes.list()) strides |= axis.from;
   }
   across.aligned = are_vector_aligned(job.input) && strides % vector_size(job) == 0;
-  return in_turn({launcher(kernel, groups * across.splits, kReduceThreads, across, rule), finish});
+  // Which rows are added in which order is settled by now, so alignment changes no bit.
+  across.step = across.aligned ? 1 : power_of_two_in(across.vectors / 4, kWarp);
+  across.vectors = ceil_div(across.vectors, across.step) * across.step;
+  across.owners = across.vectors * across.planes.count();
+  const int64_t blocks = ceil_div(across.owners, across.lanes) * across.splits;
+  return in_turn({launcher(kernel, blocks, kReduceThreads, across, rule), finish});
 }
 
 }  // namespace

@@ -21,32 +21,15 @@ struct VectorsOf {
     return GpuPacket<kSize>{0, count, whole}.template load<sizeof(Stored)>(from, sizeof(Stored));
   }
 
-  // From any address, as the two aligned vectors around it. Both must lie within the tensor.
-  struct Straddle {
-    Words<8, 4> words;
-    uint32_t shift;
-
-    __device__ explicit Straddle(const Stored* from = nullptr)
-        : shift(reinterpret_cast<uintptr_t>(from) % kVectorBytes) {}
-    __device__ static Straddle load(const Stored* from) {
-      Straddle loaded(from);
-      const Stored* aligned = from - loaded.shift / sizeof(Stored);
-      loaded.words = GpuPacket<8>{0, 8, true}.load<4>(aligned, 4);
-      return loaded;
+  // Elements that are `step` apart.
+  __device__ static Vector gather(const Stored* from, int count, int step) {
+    Vector vector;
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) {
+      if (i < count) vector.set(i, global(from)[i * step]);
     }
-    __device__ Vector vector() {
-#pragma unroll
-      for (int i = 0; i < 6; ++i) words.at[i] = shift & 8 ? words.at[i + 2] : words.at[i];
-#pragma unroll
-      for (int i = 0; i < 5; ++i) words.at[i] = shift & 4 ? words.at[i + 1] : words.at[i];
-      Vector result;
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        result.at[i] = sizeof(Stored) < 4 ? __funnelshift_r(words.at[i], words.at[i + 1], 8 * shift)
-                                          : words.at[i];
-      return result;
-    }
-  };
+    return vector;
+  }
 };
 
 // Calls use(load(i)) for i = first, first + stride, ... below `end`, with the loads batched.
@@ -186,6 +169,9 @@ struct Across {
   int64_t outputs, columns, column_stride, vectors, owners, rows;
   int64_t last_row_columns;  // Fewer than `columns` if narrow rows were folded into wide ones.
   int32_t lanes, splits;
+  // Where vectors cannot be loaded, `step` neighbours take every step-th column, and so read
+  // together.
+  int32_t step;
   bool aligned;
 };
 
@@ -200,8 +186,12 @@ __global__ void __launch_bounds__(kReduceThreads)
   const int layer = threadIdx.x / across.lanes;
   const uint64_t owner = int64_t{blockIdx.x % groups} * across.lanes + threadIdx.x % across.lanes;
   const uint64_t plane = owner / across.vectors;
-  const int64_t column = (owner - plane * across.vectors) * kSize;
-  const int count = owner < across.owners ? min(int64_t{kSize}, across.columns - column) : 0;
+  const int64_t vector = owner - plane * across.vectors, within = vector & (across.step - 1);
+  const int64_t column = (vector - within) * kSize + within;
+  const auto count_below = [&](int64_t end) -> int {
+    return min(int64_t{kSize}, (end - column + across.step - 1) >> (__ffs(across.step) - 1));
+  };
+  const int count = owner < across.owners ? count_below(across.columns) : 0;
   const Axes::Offsets offsets = across.planes.locate(plane);
   const Stored* from = static_cast<const Stored*>(across.job.input) + offsets.from + column;
   await_previous_kernel();
@@ -220,24 +210,25 @@ __global__ void __launch_bounds__(kReduceThreads)
   const int64_t first = split * depth + layer, stride = across.splits * depth,
                 last = across.rows - 1;
   const int64_t row_stride = across.job.reduced.at[0].from;
-  const auto row = [&](int64_t i) { return from + across.job.reduced.locate(i).from; };
+  const auto load = [&](int64_t i, int valid) {
+    const Stored* row = from + across.job.reduced.locate(i).from;
+    return valid == kSize && across.aligned ? Vectors::load(row)
+                                            : Vectors::gather(row, valid, across.step);
+  };
   if (count == kSize && across.aligned && across.job.reduced.rank == 1) {
     pipelined(
         first, last, stride, [&](int64_t i) { return Vectors::load(from + i * row_stride); }, add);
-  } else if (column > 0 && column + 2 * kSize <= across.columns && count > 0 &&
-             across.job.reduced.rank == 1) {
-    using Straddle = typename Vectors::Straddle;
-    pipelined(
-        first, last, stride, [&](int64_t i) { return Straddle::load(from + i * row_stride); },
-        [&](Straddle loaded) { add(loaded.vector()); });
-  } else if (count > 0) {
+  } else if (count > 0 && across.job.reduced.rank == 1) {
 #pragma unroll 2
     for (int64_t i = first; i < last; i += stride)
-      add(Vectors::load(row(i), count, count == kSize && across.aligned));
+      add(Vectors::gather(from + i * row_stride, count, across.step));
+  } else if (count > 0) {
+#pragma unroll 1
+    for (int64_t i = first; i < last; i += stride) add(load(i, count));
   }
-  if (last >= first && (last - first) % stride == 0) {
-    const int valid = min(int64_t{count}, across.last_row_columns - column);
-    add(Vectors::load(row(last), valid, valid == kSize && across.aligned), valid);
+  if (count > 0 && last >= first && (last - first) % stride == 0) {
+    const int valid = count_below(across.last_row_columns);
+    add(load(last, valid), valid);
   }
 
   __shared__ Total of_thread[kSize][kReduceThreads];
@@ -249,8 +240,9 @@ __global__ void __launch_bounds__(kReduceThreads)
     Total total = rule.empty();
     for (int at = threadIdx.x % across.lanes; at < kReduceThreads; at += across.lanes)
       total = rule(total, of_thread[i][at]);
-    across.job.store(split * across.outputs + offsets.to + (column + i) * across.column_stride,
-                     total);
+    across.job.store(
+        split * across.outputs + offsets.to + (column + i * across.step) * across.column_stride,
+        total);
   }
 }
 

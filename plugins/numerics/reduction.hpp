@@ -26,7 +26,7 @@ struct Reduction {
   SW_INLINE void finish(const Apply& apply) const {
     if (takes_root) apply([](double total) { return std::sqrt(total); });
     if (divisor != 1) apply([by = divisor](double total) { return total / by; });
-    if (negates) apply([](double total) { return -total; });
+    apply([sign = negates](double total) { return sign ? -total : total; });
   }
   SW_INLINE void store(int64_t offset, double total) const {
     finish([&](const auto& change) { total = change(total); });

@@ -52,6 +52,7 @@ TEST_F(Arrays, ABadFileIsRefusedWithItsCause) {
   EXPECT_THAT(refusal(npy("<f4", "1,", "12345678")), HasSubstr("more data than its header says"));
   EXPECT_THAT(refusal(npy("<f4", "1000000000000, 1000", "1234")), HasSubstr("passes the limit"));
   EXPECT_THAT(refusal(npy("<f4", "99999999999999999999,", "")), HasSubstr("too large"));
+  EXPECT_THAT(refusal(npy("<f4", "9999999999, 9999999999, 0", "")), HasSubstr("limit of 2^63"));
   EXPECT_THAT(refusal(npy("|O", "1,", "")), HasSubstr("dtype '|O' is not supported"));
   std::string damaged = gzipped(npy("|u1", "4,", "abcd"));
   damaged[damaged.size() - 6] ^= 1;

@@ -54,8 +54,8 @@ class Tensor {
       require(shape[axis] >= 0, "a tensor's size cannot be ", shape[axis]);
       view_.shape[axis] = shape[axis];
       view_.strides[axis] = strides.empty() ? bytes / width_of(dtype) : strides[axis];
-      require(!__builtin_mul_overflow(bytes, shape[axis], &bytes),
-              "a tensor has fewer than 2^63 bytes");
+      require(!__builtin_mul_overflow(bytes, std::max<int64_t>(shape[axis], 1), &bytes),
+              "a tensor's sizes pass the limit of 2^63 bytes");
     }
   }
 
