@@ -24,7 +24,8 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 if(STEPWELL_SANITIZE)
-  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                      -Wno-maybe-uninitialized)  # With them, GCC sees it all over <regex>.
   add_link_options(-fsanitize=address,undefined)
 endif()
 

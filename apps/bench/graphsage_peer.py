@@ -49,7 +49,7 @@ class Sage(nn.Module):
         for layer, count in zip(self.layers, reversed(counts), strict=True):
             if layer is not self.layers[0]:
                 hidden = nn.functional.dropout(hidden.relu(), 0.5)
-            children = hidden[len(count) :].unflatten(0, (len(count), -1))
+            children = hidden[len(count) :].view(len(count), -1, hidden.shape[1])
             present = torch.arange(children.shape[1], device="cuda") < count
             mean = (children * present[..., None]).float().sum(1) / count.clamp(min=1)
             hidden = layer(torch.cat([hidden[: len(count)], mean], 1).bfloat16())
@@ -71,7 +71,7 @@ def make_step() -> Callable[[], None]:
         with torch.cuda.stream(sampling):
             seeds = torch.randint(TRAINING_NODES, (BATCH,), device="cuda")
             nodes, counts = sample(offsets, neighbours, seeds)
-            distinct, places = nodes.int().unique(return_inverse=True)
+            distinct, places = torch.unique(nodes.int(), return_inverse=True)
             labels = seeds % CLASSES
         side.wait_stream(sampling)
         distinct.record_stream(side)
@@ -88,7 +88,7 @@ def make_step() -> Callable[[], None]:
         nonlocal batch
         main_stream.wait_stream(side)
         ready, batch = batch, next_batch()
-        loss_of(*ready).backward()  # type: ignore[no-untyped-call]
+        loss_of(*ready).backward()
         optimizer.step()
         optimizer.zero_grad()
 

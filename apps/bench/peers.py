@@ -32,7 +32,7 @@ def microseconds(run: Run, is_quick: bool) -> float:
         start = time.perf_counter()
         for _ in range(repeats):
             run()
-        if torch.cuda.is_initialized():
+        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
             torch.cuda.synchronize()
         return (time.perf_counter() - start) * 1e6 / repeats
 

@@ -90,6 +90,13 @@ TEST(ReportCommand, PutsTheFaultOnTopAndKeepsNamesAsText) {
   EXPECT_THAT(space.run({"report", "run"}), Exits(2, "metrics.jsonl:2"));
 }
 
+TEST(ReportCommand, RefusesARowThatIsNestedTooDeeply) {
+  const Workspace space("cpu");
+  space.write("run/metrics.jsonl", std::string(1 << 20, '[') + "\n");
+  EXPECT_THAT(space.run({"report", "run"}),
+              Exits(2, "metrics.jsonl passes the limit of 16 levels"));
+}
+
 TEST(ReportCommand, StaysSmallForALongRun) {
   const Workspace space("cpu");
   std::string rows;

@@ -8,7 +8,9 @@ ON_EACH_DEVICE(TestPlugin);
 // The command uses a GPU whenever it sees one.
 Outcome test_plugin(const std::string& file) {
   Workspace space("cpu");
-  if (TestPlugin::GetParam() == "cpu") space.launcher = {"env", "CUDA_VISIBLE_DEVICES="};
+  space.launcher = {"env"};
+  if (TestPlugin::GetParam() == "cpu") space.launcher.emplace_back("CUDA_VISIBLE_DEVICES=");
+  if (file.ends_with("distributed.so")) space.launcher.emplace_back(kNoLeakCheck);
   return space.run({"test-plugin", file});
 }
 

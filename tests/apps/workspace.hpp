@@ -23,6 +23,9 @@ MATCHER_P2(Exits, status, text, "") {
   return arg.status == status && arg.output.find(text) != std::string::npos;
 }
 
+// For `env`, before a program that starts MPI: Open MPI never frees much of what it allocates.
+inline constexpr const char* kNoLeakCheck = "LSAN_OPTIONS=detect_leaks=0";
+
 class Workspace : public Scratch {
  public:
   using Arguments = std::vector<std::string>;

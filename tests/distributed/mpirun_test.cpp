@@ -14,19 +14,13 @@ class Cluster : public Workspace {
 
   // NCCL lets ranks share a GPU if they seem to be on different hosts.
   Cluster& on(int ranks) {
-    launcher = {"mpirun",
-                "--allow-run-as-root",
-                "--oversubscribe",
-                "--bind-to",
-                "none",
-                "-n",
-                std::to_string(ranks),
-                "sh",
-                "-c",
-                "r=$OMPI_COMM_WORLD_RANK; echo $$ >pid$r; "
-                "NCCL_HOSTID=host$r NCCL_SOCKET_IFNAME=lo OMP_NUM_THREADS=1 exec \"$@\"",
-                "sh"};
-    if (ranks == 0) launcher.clear();
+    constexpr const char* kEachRank =
+        "r=$OMPI_COMM_WORLD_RANK; echo $$ >pid$r; "
+        "NCCL_HOSTID=host$r NCCL_SOCKET_IFNAME=lo OMP_NUM_THREADS=1 exec \"$@\"";
+    launcher = {"env",       kNoLeakCheck, "mpirun", "--allow-run-as-root", "--oversubscribe",
+                "--bind-to", "none",       "-n",     std::to_string(ranks), "sh",
+                "-c",        kEachRank,    "sh"};
+    if (ranks == 0) launcher.resize(2);
     return *this;
   }
 

@@ -96,8 +96,7 @@ bool has_tensor(const std::string& file, const std::string& name) {
 
 }  // namespace
 
-Examples read_examples(const Source& given, const Columns* trained) {
-  Source source = given;
+Examples read_examples(Source source, const Columns* trained) {
   InputFile file(source.file);
   const Format format = file.format();
   if (format == Format::safetensors && !source.labels_file &&

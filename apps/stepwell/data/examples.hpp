@@ -23,7 +23,7 @@ struct Examples {
 };
 
 // With `trained`, it looks for those columns; otherwise it chooses them.
-Examples read_examples(const Source& source, const Columns* trained = nullptr);
+Examples read_examples(Source source, const Columns* trained = nullptr);
 
 // Numbers from a file of any format. `tensor` picks one, if it has several.
 Array read_numbers(const std::string& file, const std::string& tensor, const CsvOptions& csv);

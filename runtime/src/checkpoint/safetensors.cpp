@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <nlohmann/json.hpp>
+#include <stepwell/json_limits.hpp>
 
 namespace stepwell {
 namespace detail {
@@ -14,6 +15,7 @@ using Json = nlohmann::json;
 static_assert(std::endian::native == std::endian::little, "safetensors is little-endian");
 
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+constexpr int kMaxLevels = 8, kMaxItems = 64;
 constexpr size_t kLengthBytes = sizeof(uint64_t);
 constexpr const char* kMetadataKey = "__metadata__";
 
@@ -39,33 +41,9 @@ StoredTensor parse_tensor(const std::string& name, const Json& entry) {
   return stored;
 }
 
-// It runs before the parser, which would build a tree many times the size of a hostile header.
-void check_structure(std::string_view text) {
-  constexpr int kMostDepth = 8;
-  constexpr int kMostItems = 64;
-  int depth = 0;
-  int items = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '"') quoted = !quoted;
-    if (quoted) {
-      if (c == '\\') ++i;
-    } else if (c == '{' || c == '[') {
-      require(++depth <= kMostDepth, "its header passes the limit of ", kMostDepth, " levels");
-    } else if (c == '}' || c == ']') {
-      --depth;
-    } else if (c == ':' && depth <= 2) {
-      items = 0;
-    } else if (c == ',') {
-      require(++items <= kMostItems, "a list in its header passes the limit of ", kMostItems,
-              " items");
-    }
-  }
-}
-
 void parse(SafetensorsHeader& header, uint64_t data_bytes) {
-  check_structure(std::string_view(header.bytes).substr(kLengthBytes));
+  require_modest_json(std::string_view(header.bytes).substr(kLengthBytes), kMaxLevels, kMaxItems,
+                      "its header");
   const Json root = Json::parse(header.bytes.begin() + kLengthBytes, header.bytes.end());
   require(root.is_object(), "its header is not a JSON object");
   for (const auto& [name, entry] : root.items()) {
