@@ -101,7 +101,7 @@ def main() -> None:
     parser.add_argument("--sweep", metavar="SEED", help="random shapes, sorted by their ratios")
     parser.add_argument("--count", default="200", help="how many of them")
     parser.add_argument("--no-compile", action="store_true", help="no torch.compile or JAX")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
 
     command = [arguments.stepwell, "bench", "--json", "--device", arguments.device]
     if arguments.sweep is not None:
