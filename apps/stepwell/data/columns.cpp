@@ -1,6 +1,5 @@
 #include "data/columns.hpp"
 
-#include <charconv>
 #include <numeric>
 #include <set>
 
@@ -9,29 +8,6 @@
 
 namespace app {
 namespace {
-
-// "Sepal Length" and "sepal_length" name one column, unless the file has both.
-class NameIndex {
- public:
-  explicit NameIndex(const Header& header) : header_(header) {
-    for (int64_t i = 0; i < std::ssize(header.names); ++i) {
-      exact_.emplace(header.names[i], i);
-      loose_.emplace(folded(header.names[i]), i);
-    }
-  }
-
-  std::optional<int64_t> find(const std::string& name) const {
-    const auto [first, end] =
-        exact_.contains(name) ? exact_.equal_range(name) : loose_.equal_range(folded(name));
-    if (first == end) return std::nullopt;
-    sw::require(std::next(first) == end, header_.file, " has two columns named ", in_quotes(name));
-    return first->second;
-  }
-
- private:
-  const Header& header_;
-  std::unordered_multimap<std::string, int64_t> exact_, loose_;
-};
 
 std::vector<int64_t> all_but(int64_t count, const std::set<int64_t>& left_out) {
   std::vector<int64_t> columns(count);
@@ -42,16 +18,30 @@ std::vector<int64_t> all_but(int64_t count, const std::set<int64_t>& left_out) {
 
 }  // namespace
 
+Header::Header(std::string file, int64_t count, std::vector<std::string> names)
+    : file(std::move(file)), count(count), names(std::move(names)) {
+  for (int64_t i = 0; i < std::ssize(this->names); ++i) {
+    exact_.emplace(this->names[i], i);
+    loose_.emplace(folded(this->names[i]), i);
+  }
+}
+
+std::optional<int64_t> Header::named(const std::string& name) const {
+  const auto [first, end] =
+      exact_.contains(name) ? exact_.equal_range(name) : loose_.equal_range(folded(name));
+  if (first == end) return std::nullopt;
+  sw::require(std::next(first) == end, file, " has two columns named ", in_quotes(name));
+  return first->second;
+}
+
 int64_t Header::find(const std::string& key, const char* option) const {
-  if (const auto named = NameIndex(*this).find(key)) return *named;
-  int64_t number = 0;
-  const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), number);
-  sw::require(error == std::errc{} && end == key.data() + key.size(), option, ": ", file,
-              " has no column ", in_quotes(key),
+  if (const auto column = named(key)) return *column;
+  const auto number = parse_integer(key);
+  sw::require(number.has_value(), option, ": ", file, " has no column ", in_quotes(key),
               names.empty() ? ", as it has no header above rows of numbers" : "");
-  sw::require(number >= -count && number < count, option, ": ", file, " has no column ", number,
+  sw::require(*number >= -count && *number < count, option, ": ", file, " has no column ", *number,
               "; its columns are 0 to ", count - 1);
-  return number < 0 ? count + number : number;
+  return *number < 0 ? count + *number : *number;
 }
 
 Columns Columns::choose(const Header& header, const std::optional<std::string>& label,
@@ -60,11 +50,10 @@ Columns Columns::choose(const Header& header, const std::optional<std::string>& 
   std::set<int64_t> left_out;
   for (const std::string& key : ignored) left_out.insert(header.find(key, "data.ignore_columns"));
   if (label) left_out.insert(*(columns.label = header.find(*label, "label_column")));
-  const NameIndex index(header);
   for (int64_t i = 0; i < std::ssize(header.names); ++i) {
     require_plain_text(header.names[i], sw::concat(header.file, ": the name of column ", i));
     if (header.names[i].empty()) left_out.insert(i);
-    if (!left_out.contains(i)) index.find(header.names[i]);  // Refuses a name that comes twice.
+    if (!left_out.contains(i)) header.named(header.names[i]);  // Refuses a name that comes twice.
   }
   columns.features = all_but(header.count, left_out);
   sw::require(!columns.features.empty(), header.file, " has no column left for features",
@@ -78,14 +67,13 @@ Columns Columns::find_in(const Header& header,
   if (other_label) found.label = header.find(*other_label, "label_column");
   const auto width = std::ssize(features);
   if (!names.empty() && !header.names.empty()) {
-    const NameIndex index(header);
     for (const std::string& name : feature_names()) {
-      const auto column = index.find(name);
+      const auto column = header.named(name);
       sw::require(column.has_value(), header.file, " has no column ", in_quotes(name),
                   ", which the model was trained on");
       found.features.push_back(*column);
     }
-    if (label && !other_label) found.label = index.find(names[*label]);
+    if (label && !other_label) found.label = header.named(names[*label]);
   } else if (header.count == count && (!other_label || found.label == label)) {
     found.features = features;
     found.label = label;

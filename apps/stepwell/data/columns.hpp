@@ -3,17 +3,26 @@
 
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 namespace app {
 
-struct Header {
-  std::string file;
-  int64_t count;
-  std::vector<std::string> names;  // Empty if it has none.
+class Header {
+ public:
+  Header(std::string file, int64_t count, std::vector<std::string> names);
 
+  // "Sepal Length" and "sepal_length" name one column, unless the file has both.
+  std::optional<int64_t> named(const std::string& name) const;
   // `key` is a name, or a number from 0; negative ones count from the end.
   int64_t find(const std::string& key, const char* option) const;
+
+  const std::string file;
+  const int64_t count;
+  const std::vector<std::string> names;  // Empty if it has none.
+
+ private:
+  std::unordered_multimap<std::string, int64_t> exact_, loose_;
 };
 
 struct Columns {

@@ -56,6 +56,13 @@ std::optional<double> parse_number(std::string_view text, Decimal mark) {
   return parse_plain(plain);
 }
 
+std::optional<int64_t> parse_integer(std::string_view text) {
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc{} && end == text.data() + text.size() ? std::optional(value)
+                                                                  : std::nullopt;
+}
+
 Decimal mark_of(std::string_view text) {
   if (text.find_first_of(".,") == std::string_view::npos) return Decimal::unknown;
   const bool with_point = parse_number(text, Decimal::point).has_value();

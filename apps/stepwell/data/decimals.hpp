@@ -1,6 +1,7 @@
 // Numbers as people write them: 1234.5, 1234,5, 1,234.5 or 1.234,5.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string_view>
 
@@ -14,6 +15,8 @@ inline Decimal decimal_named(std::string_view name) {
 
 // The other mark may group thousands. NaN and Inf are numbers here.
 std::optional<double> parse_number(std::string_view text, Decimal mark);
+
+std::optional<int64_t> parse_integer(std::string_view text);  // Plain digits only.
 
 // The mark that `text` shows, if it is a number with only that one.
 Decimal mark_of(std::string_view text);

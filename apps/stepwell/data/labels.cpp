@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "data/csv.hpp"
@@ -14,13 +13,6 @@ using sw::DType;
 
 constexpr size_t kMostLabels = 1 << 20;
 constexpr size_t kLongestLabel = 1000;
-
-std::optional<int64_t> as_integer(std::string_view text) {
-  int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc{} && end == text.data() + text.size() ? std::optional(value)
-                                                                  : std::nullopt;
-}
 
 // NumPy pads its bytes, or its UTF-32, with zeros.
 std::string word_at(const Array& array, int64_t row) {
@@ -122,7 +114,7 @@ std::vector<std::string> Labels::classes() const {
     if (each.rows > 0) names.push_back(each.name);
   }
   std::ranges::sort(names, {}, [](const std::string& name) {
-    const auto number = as_integer(name);
+    const auto number = parse_integer(name);
     return std::tuple(!number, number.value_or(0), std::string_view(name));
   });
   names.erase(std::unique(names.begin(), names.end()), names.end());

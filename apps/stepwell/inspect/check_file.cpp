@@ -48,8 +48,9 @@ class Streamer {
   sw::Tensor record_ = runtime_.allocate(DType::u8, {sizeof(sw::Statistics)});
 };
 
-std::vector<Finding> check_array(const std::filesystem::path& path) {
-  ArrayReader reader{InputFile(path)};
+std::vector<Finding> check_array(InputFile file) {
+  const std::filesystem::path path = file.name();
+  ArrayReader reader(std::move(file));
   sw::require(!reader.is_text(), path.string(), " has text, not numbers");
   const Finding finding{path.filename(), reader.dtype(),
                         Streamer().measure(reader.dtype(), reader.count(),
@@ -109,7 +110,7 @@ void check_file(const std::filesystem::path& file, ListFormat format) {
   const InputFile::Format kind = input.format();
   input.require(kind != InputFile::Format::text, "it is not a .npy, IDX or safetensors file");
   const auto findings =
-      kind == InputFile::Format::array ? check_array(file) : check_safetensors(file);
+      kind == InputFile::Format::array ? check_array(std::move(input)) : check_safetensors(file);
   if (format == ListFormat::json) {
     std::vector<std::string> rows;
     rows.reserve(findings.size());
