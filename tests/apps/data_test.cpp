@@ -149,6 +149,13 @@ TEST_F(Data, ArraysAndTablesMix) {
   expect_usual(with(stored, "id,kind\n1,dog\n2,cat\n3,dog\n"));
   EXPECT_EQ(with(stored, npy(">u2", "3,", "\xff\xfe\0\1\0\1"s)).encoding.classes,
             (Words{"1", "65534"}));
+  const auto unsigned_labels = [&](const std::string& dtype) {
+    const std::string header =
+        R"({"y":{"shape":[3],"data_offsets":[0,6],"dtype":")" + dtype + "\"}}";
+    return with(stored, safetensors(header, "\xfe\xff\1\0\1\0"s)).encoding.classes;
+  };
+  EXPECT_EQ(unsigned_labels("U16"), (Words{"1", "65534"}));
+  EXPECT_THAT(error_of([&] { unsigned_labels("U32"); }), HasSubstr("does not fit its shape"));
   EXPECT_THAT(error_of([&] { with(stored, "dog\ncat\ndog\ncat\n"); }),
               HasSubstr("y has 4 rows, but"));
 

@@ -78,13 +78,22 @@ Array read_tensor(const InputFile& file, const std::string& name) {
   const auto found =
       all.size() == 1 ? all.begin() : std::ranges::find(all, name, &sw::StoredTensor::name);
   file.require(found != all.end(), "it has no tensor '", name, "'");
-  file.require(found->dtype.has_value(), "'", found->name, "' is ", found->describe(),
-               ", a dtype that Stepwell does not have");
-  file.require_room(found->end - found->begin);
-  Array array = Array::zeros(*found->dtype, found->shape);
+  static const std::map<std::string, int> kUnsignedWidths = {{"U16", 2}, {"U32", 4}, {"U64", 8}};
+  file.require(found->dtype || kUnsignedWidths.contains(found->dtype_name), "'", found->name,
+               "' is ", found->describe(), ", a dtype that Stepwell does not have");
+  const int width =
+      found->dtype ? sw::width_of(*found->dtype) : kUnsignedWidths.at(found->dtype_name);
+  const sw::Tensor layout(nullptr, found->dtype.value_or(dtype_for_unsigned(width)), found->shape,
+                          sw::Memory::host);
+  const auto stored_bytes = static_cast<int64_t>(found->end - found->begin);
+  file.require(layout.count() * width == stored_bytes, "the size of '", found->name,
+               "' does not fit its shape");
+  file.require_room(layout.bytes());
+  Array array = Array::zeros(layout.dtype(), found->shape);
   std::ifstream stream(file.name(), std::ios::binary);
   stream.seekg(static_cast<std::streamoff>(found->begin));
-  file.require(stream.read(array.bytes.data(), std::ssize(array.bytes)).good(), "it is truncated");
+  file.require(stream.read(array.bytes.data(), stored_bytes).good(), "it is truncated");
+  if (!found->dtype) widen(file, array.bytes, width);
   return array;
 }
 

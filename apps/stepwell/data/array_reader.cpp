@@ -7,6 +7,19 @@ namespace app {
 
 using sw::DType;
 
+DType dtype_for_unsigned(int width) { return width == 2 ? DType::i32 : DType::i64; }
+
+// From the last to the first.
+void widen(const InputFile& file, std::span<char> elements, int stored_width) {
+  const size_t width = sw::width_of(dtype_for_unsigned(stored_width));
+  for (size_t i = elements.size() / width; i-- > 0;) {
+    uint64_t value = 0;
+    std::memcpy(&value, &elements[i * stored_width], stored_width);
+    file.require(value <= INT64_MAX, "it has ", value, ", which passes the limit of 2^63 - 1");
+    std::memcpy(&elements[i * width], &value, width);
+  }
+}
+
 ArrayReader::ArrayReader(InputFile file) : InputFile(std::move(file)) {
   std::string magic(4, '\0');
   read_bytes(magic);
@@ -27,18 +40,7 @@ void ArrayReader::read(std::span<char> elements) {
   read_bytes(stored);
   for (auto at = stored.begin(); big_endian_ && word > 1 && at != stored.end(); at += word)
     std::reverse(at, at + word);
-  if (unsigned_width_ > 0) widen(elements);
-}
-
-// In place, from the last to the first.
-void ArrayReader::widen(std::span<char> elements) const {
-  const size_t width = sw::width_of(dtype());
-  for (size_t i = elements.size() / width; i-- > 0;) {
-    uint64_t value = 0;
-    std::memcpy(&value, &elements[i * unsigned_width_], unsigned_width_);
-    require(value <= INT64_MAX, "it has ", value, ", which passes the limit of 2^63 - 1");
-    std::memcpy(&elements[i * width], &value, width);
-  }
+  if (unsigned_width_ > 0) widen(*this, elements, unsigned_width_);
 }
 
 void ArrayReader::expect_end() {
@@ -82,8 +84,8 @@ void ArrayReader::read_npy_header() {
   static const std::map<std::string, DType> kTypes = {
       {"f8", DType::f64},   {"f4", DType::f32}, {"f2", DType::f16},     {"c8", DType::c64},
       {"c16", DType::c128}, {"i8", DType::i64}, {"i4", DType::i32},     {"i2", DType::i16},
-      {"i1", DType::i8},    {"u1", DType::u8},  {"b1", DType::boolean}, {"u2", DType::i32},
-      {"u4", DType::i64},   {"u8", DType::i64}, {"S", DType::u8},       {"U", DType::i32}};
+      {"i1", DType::i8},    {"u1", DType::u8},  {"b1", DType::boolean}, {"S", DType::u8},
+      {"U", DType::i32}};
 
   const uint32_t version = read_unsigned(4, true) >> 8 & 0xff;
   const uint32_t length = read_unsigned(version == 1 ? 2 : 4, false);
@@ -100,9 +102,9 @@ void ArrayReader::read_npy_header() {
   const std::string type = field("descr", "['\"]([<>|=]\\w+)");
   is_text_ = type[1] == 'S' || type[1] == 'U';
   const std::string code = type.substr(1, is_text_ ? 1 : std::string::npos);
-  require(kTypes.contains(code), "its dtype '", type,
+  if (code == "u2" || code == "u4" || code == "u8") unsigned_width_ = code[1] - '0';
+  require(unsigned_width_ > 0 || kTypes.contains(code), "its dtype '", type,
           "' is not supported; save it as floats, integers or strings, not as objects");
-  if (code[0] == 'u' && code != "u1") unsigned_width_ = code[1] - '0';
   std::string listed = field("shape", R"(\(([0-9, ]*)\))");
   std::ranges::replace(listed, ',', ' ');
   std::istringstream sizes(is_text_ ? listed + " " + type.substr(2) : listed);
@@ -112,7 +114,7 @@ void ArrayReader::read_npy_header() {
                 std::errc{},
             "its size ", size, " is too large");
   }
-  set_layout(kTypes.at(code), shape);
+  set_layout(unsigned_width_ > 0 ? dtype_for_unsigned(unsigned_width_) : kTypes.at(code), shape);
   big_endian_ = type[0] == '>';
   column_major_ = field("fortran_order", "(True|False)") == "True" && !is_text_;
 }

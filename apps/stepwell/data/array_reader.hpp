@@ -4,6 +4,11 @@
 
 namespace app {
 
+// Unsigned integers of several bytes are read as signed ones that hold them.
+sw::DType dtype_for_unsigned(int width);
+// Does that in place. As stored, they are at the start of `elements`.
+void widen(const InputFile& file, std::span<char> elements, int stored_width);
+
 // An IDX or .npy file, gzipped or not, as a stream of elements. Its first bytes say which it is.
 // Errors name the file.
 class ArrayReader : InputFile {
@@ -17,12 +22,11 @@ class ArrayReader : InputFile {
   bool is_column_major() const { return column_major_; }
   bool is_text() const { return is_text_; }  // See Array.
 
-  // In this machine's byte order. Unsigned integers of several bytes become wider, signed ones.
+  // In this machine's byte order.
   void read(std::span<char> elements);
   void expect_end();
 
  private:
-  void widen(std::span<char> elements) const;
   void read_bytes(std::span<char> bytes);
   uint32_t read_unsigned(size_t bytes, bool big_endian);
   void read_idx_header(uint8_t type, int rank);
