@@ -70,15 +70,19 @@ int64_t next_due(int64_t step, int64_t period) {
   return period > 0 ? step + std::min(period - step % period, INT64_MAX - step) : INT64_MAX;
 }
 
-void test_now(Job& job, RunFolder& folder, int64_t step) {
-  if (job.runtime.rank() > 0) return;
+double test_now(Job& job, RunFolder& folder, int64_t step) {
   const double accuracy = job.model->test_accuracy();
   say(fmt::format("step {}: test accuracy {:.4f}", step, accuracy));
   folder.append_test(step, {{"test_accuracy", accuracy}});
+  return accuracy;
 }
 
-// Returns the microseconds that a step took, without the tests and checkpoints.
-double run_steps(Job& job, RunFolder& folder, int64_t done) {
+struct Results {
+  double us_per_step;              // Without the tests and checkpoints.
+  std::optional<double> accuracy;  // If a test was due after the last step.
+};
+
+Results run_steps(Job& job, RunFolder& folder, int64_t done) {
   constexpr int64_t kMostQueued = 1000;  // A signal has to wait for them.
   sw::Runtime& runtime = job.runtime;
   const int64_t last = job.train_options["steps"].integer();
@@ -93,6 +97,7 @@ double run_steps(Job& job, RunFolder& folder, int64_t done) {
   });
 
   std::chrono::duration<double, std::micro> spent{};
+  std::optional<double> accuracy;
   for (int64_t step = done; step < last;) {
     const int64_t save_at = std::min(last, next_due(step, save_every));
     const int64_t test_at = next_due(step, test_every);
@@ -107,13 +112,14 @@ double run_steps(Job& job, RunFolder& folder, int64_t done) {
     runtime.synchronize(stream);
     spent += Clock::now() - start;
 
-    if (step == test_at) test_now(job, folder, step);
+    accuracy.reset();
+    if (step == test_at && runtime.rank() == 0) accuracy = test_now(job, folder, step);
     if (step == save_at || stopping) folder.save_checkpoint();
     if (stopping)
       sw::fail("stopped and saved after step ", step, "; go on with --resume --output ",
                folder.path().string());
   }
-  return spent.count() / static_cast<double>(std::max<int64_t>(last - done, 1));
+  return {spent.count() / static_cast<double>(std::max<int64_t>(last - done, 1)), accuracy};
 }
 
 void keep_evidence(Job& job, RunFolder& folder) {
@@ -137,14 +143,16 @@ void keep_evidence(Job& job, RunFolder& folder) {
   }
 }
 
-void summarise(Job& job, RunFolder& folder, double us_per_step) {
+void summarise(Job& job, RunFolder& folder, Results results) {
   if (const int64_t dropped = job.runtime.synchronize().dropped_records; dropped > 0) {
     warn(fmt::format("{} records were lost to a full ring; raise 'ring_records'", dropped));
   }
-  const bool tests = job.runtime.rank() == 0 && job.model->can_test();
-  const double accuracy = tests ? job.model->test_accuracy() : NAN;
-  if (tests) say(fmt::format("test accuracy {:.4f}", accuracy));
-  folder.write_summary({{"test_accuracy", accuracy}, {"us_per_step", us_per_step}});
+  auto& [us_per_step, accuracy] = results;
+  if (!accuracy && job.runtime.rank() == 0 && job.model->can_test()) {
+    accuracy = job.model->test_accuracy();
+    say(fmt::format("test accuracy {:.4f}", *accuracy));
+  }
+  folder.write_summary({{"test_accuracy", accuracy.value_or(NAN)}, {"us_per_step", us_per_step}});
   say(fmt::format("{:.1f} us a step; the run is in {}", us_per_step, folder.path().string()));
 }
 

@@ -61,6 +61,8 @@ TEST_P(Predict, TestsLeaveTrainingAloneAndAChangedMapIsNotResumed) {
   const std::string checkpoint = space.read("plain/checkpoint.safetensors");
   EXPECT_TRUE(space.read("tested/checkpoint.safetensors") == checkpoint);
   EXPECT_EQ(std::ranges::count(space.read("tested/tests.jsonl"), '\n'), 4);
+  ASSERT_THAT(space.train("at_end", {"--set", "train.eval_every=300"}), Exits(0, "300: test acc"));
+  EXPECT_EQ(space.summary("at_end")["test_accuracy"], space.summary("plain")["test_accuracy"]);
 
   EXPECT_THAT(space.train("plain", {"--resume", "--set", "data.standardize=false"}),
               Exits(2, "other means and deviations"));
