@@ -3,9 +3,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "commands.hpp"
 #include "config/document.hpp"
 #include "data/dataset.hpp"
 #include "data/examples.hpp"
+#include "terminal.hpp"
 
 namespace {
 
@@ -32,6 +37,24 @@ void read_config(const std::string& text) {
   config.set(text.substr(0, text.find(':')), "[1]");
 }
 
+// Form feeds separate the files of a run, which is compared with a clean one.
+void read_run(const std::string& text) {
+  std::istringstream parts(text);
+  std::filesystem::create_directory("run");
+  for (const char* name : {"metrics.jsonl", "statistics.jsonl", "summary.json", "fault.json"}) {
+    const auto file = std::filesystem::path("run") / name;
+    std::filesystem::remove(file);
+    if (std::string part; std::getline(parts, part, '\f')) std::ofstream(file) << part;
+  }
+  app::keep_quiet();
+  try {
+    app::compare("run", "clean_run", 0.01);
+    app::report("run");
+  } catch (const nlohmann::json::exception& error) {
+    sw::refuse(error.what());  // As the program does.
+  }
+}
+
 }  // namespace
 
 // NOLINTNEXTLINE(readability-identifier-naming)
@@ -41,8 +64,11 @@ extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
   const std::string text(bytes + 1, size - 1);
   if (ftruncate(kFile, 0) != 0 || pwrite(kFile, text.data(), text.size(), 0) < 0) std::abort();
   try {
-    bytes[0] == 'y' ? read_config(text)
-                    : read_data(sw::concat("/proc/self/fd/", kFile), bytes[0] & 3);
+    switch (bytes[0]) {
+      case 'y': read_config(text); break;
+      case 'r': read_run(text); break;
+      default: read_data(sw::concat("/proc/self/fd/", kFile), bytes[0] & 3);
+    }
   } catch (const sw::Error& error) {
     if (error.kind() != sw::Error::Kind::input) throw;
   }

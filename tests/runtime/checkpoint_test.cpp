@@ -1,3 +1,6 @@
+#include <sys/fsuid.h>
+#include <unistd.h>
+
 #include "support/files.hpp"
 #include "support/harness.hpp"
 
@@ -112,13 +115,17 @@ TEST_P(Checkpoint, ABadFileIsRefusedByNameAndChangesNothing) {
               HasSubstr("there is no parameter 'w'"));
 }
 
-TEST_P(Checkpoint, AFailedSaveLeavesTheOldFile) {
+TEST_P(Checkpoint, ASaveIntoAReadOnlyFolderLeavesTheOldFile) {
+  constexpr uid_t kNobody = 65534;
   const Scratch scratch;
   Rig run = start(GetParam());
   const fs::path file = scratch.write("state", "old");
-  fs::create_directory(scratch / "state.partial");
-  EXPECT_THAT(error_of([&] { run.save(file); }, sw::Error::Kind::internal),
-              HasSubstr("cannot write"));
+  fs::permissions(scratch.path, fs::perms::owner_write, fs::perm_options::remove);
+  setfsuid(kNobody);  // Root could write there all the same. For other users, this does nothing.
+  const std::string error = error_of([&] { run.save(file); }, sw::Error::Kind::internal);
+  setfsuid(geteuid());
+  fs::permissions(scratch.path, fs::perms::owner_all);
+  EXPECT_THAT(error, HasSubstr("cannot write " + file.string() + ": Permission denied"));
   EXPECT_EQ(read_file(file), "old");
 }
 
