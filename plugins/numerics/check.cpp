@@ -2,6 +2,7 @@
 
 #include <execinfo.h>
 
+#include <stepwell/execution_order.hpp>
 #include <unordered_map>
 #include <utility>
 
@@ -98,11 +99,9 @@ std::vector<const sw_named*> checked_tensors(const HookContext& guard) {
     if ((named->roles & SW_ROLE_VALUE) != 0 && has_statistics(tensor_of(named).dtype()))
       tensors.push_back(named);
   }
-  auto parameters = guard.parameters();
-  std::reverse(parameters.begin(), parameters.end());
-  for (const sw_parameter* parameter : parameters) tensors.push_back(parameter->gradient);
-  std::reverse(parameters.begin(), parameters.end());
-  for (const sw_parameter* parameter : parameters) tensors.push_back(parameter->weight);
+  for (const sw_parameter* parameter : guard.parameters())
+    tensors.insert(tensors.end(), {parameter->gradient, parameter->weight});
+  std::ranges::sort(tensors, {}, execution_order);
   return check->select(tensors, "tensors", [](const sw_named* named) { return named->name; });
 }
 

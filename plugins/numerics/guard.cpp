@@ -1,5 +1,6 @@
 #include "guard.hpp"
 
+#include <stepwell/execution_order.hpp>
 #include <unordered_set>
 
 #include "scan.hpp"
@@ -26,14 +27,11 @@ struct Watched {
   bool only_floats = true;
 };
 
-// What the scan covers. The watches are in the order of execution: values as they were added, then
-// gradients from the last parameter to the first.
-Watched find_watched(const HookContext& guard) {
+// What the scan covers.
+Watched find_watched(const HookContext& guard, const std::vector<const sw_named*>& checked) {
   Watched watched;
   auto& [watches, items, only_floats] = watched;
-  std::unordered_set<const sw_named*> checked;
-  for (const sw_named* named : checked_tensors(guard)) {
-    checked.insert(named);
+  for (const sw_named* named : checked) {
     const Tensor tensor = tensor_of(named);
     if ((named->roles & SW_ROLE_VALUE) == 0 || tensor.count() == 0) continue;
     require(tensor.is_dense(), "cannot check '", named->name,
@@ -42,21 +40,22 @@ Watched find_watched(const HookContext& guard) {
     watches.push_back({named->id, false, true, is_scaled(named->name), 0});
     items.push_back({if_due(named->id), {{0, tensor.count()}}});
   }
-  const auto values = std::ssize(watches);
+  const std::unordered_set is_checked(checked.begin(), checked.end());
   for (const sw_parameter* parameter : guard.parameters()) {
     const sw_named* gradient = parameter->gradient;
     if (tensor_of(gradient).count() == 0) continue;
-    watches.push_back(
-        {gradient->id, true, checked.contains(gradient), false, 1 / parameter->largest_gradient});
+    watches.push_back({gradient->id, true, is_checked.contains(gradient), false,
+                       1 / parameter->largest_gradient});
     items.push_back(chunk_item(gradient->id, parameter));
   }
-  std::reverse(watches.begin() + values, watches.end());
+  std::ranges::sort(watches, {},
+                    [&](const Watch& watch) { return execution_order(&guard.tensor(watch.id)); });
   return watched;
 }
 
-void plan_decision(const HookContext& guard) {
+void plan_decision(const HookContext& guard, const std::vector<const sw_named*>& checked) {
   const auto [watches, items, only_floats] =
-      guard.option("scan").flag() ? find_watched(guard) : Watched{};
+      guard.option("scan").flag() ? find_watched(guard, checked) : Watched{};
   Scan scan = list_scan(guard, items, guard.bindings());
   scan.records = guard.statistics();
   scan.check = Check::of(guard);
@@ -82,7 +81,7 @@ void plan_decision(const HookContext& guard) {
   guard.schedule(Stage::decide, plan_job(guard, decision));
 }
 
-void plan_commit(const HookContext& guard) {
+void plan_commit(const HookContext& guard, const std::vector<const sw_named*>& tensors) {
   std::vector<int32_t> weights;
   for (const sw_parameter* parameter : guard.parameters()) weights.push_back(parameter->weight->id);
   std::vector<Metric> metrics;
@@ -91,8 +90,8 @@ void plan_commit(const HookContext& guard) {
     metrics.push_back({named->id, tensor_of(named).dtype(), named->tensor->data});
   }
   std::vector<Checked> checked;
-  for (const sw_named* named : checked_tensors(guard))
-    checked.push_back({named->id, tensor_of(named).dtype()});
+  checked.reserve(tensors.size());
+  for (const sw_named* named : tensors) checked.push_back({named->id, tensor_of(named).dtype()});
   const Commit commit{guard.reporter(),
                       guard.statistics(),
                       guard.upload(weights),
@@ -124,8 +123,9 @@ void declare(const HookContext& guard) {
 }
 
 void plan(const HookContext& guard) {
-  plan_decision(guard);
-  plan_commit(guard);
+  const auto checked = checked_tensors(guard);
+  plan_decision(guard, checked);
+  plan_commit(guard, checked);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <bit>
 #include <boost/algorithm/string/replace.hpp>
+#include <stepwell/execution_order.hpp>
 #include <stepwell/record.hpp>
 
 #include "support/log.hpp"
@@ -40,13 +41,6 @@ Shape coordinates(const Tensor& tensor, int64_t offset) {
 
 TensorRecord record_of(const Named& named, const sw_statistics& statistics) {
   return {named.name, named.tensor.dtype(), {statistics}};
-}
-
-// Where a tensor comes in a step: inputs, probes, results, gradients from the last, then weights.
-std::pair<int, int32_t> execution_order(const Named& named) {
-  if (named.has(SW_ROLE_WEIGHT)) return {4, named.abi.id};
-  if (named.has(SW_ROLE_GRADIENT)) return {3, -named.abi.id};
-  return {named.has(SW_ROLE_METRIC) ? 2 : named.has(SW_ROLE_PROBE) ? 1 : 0, named.abi.id};
 }
 
 }  // namespace
@@ -155,7 +149,7 @@ void Reports::clear_fault() {
 std::vector<StepRecord> Reports::history() const {
   std::vector<const Named*> ordered;
   for (const Named& named : tensors_.all()) ordered.push_back(&named);
-  std::ranges::sort(ordered, {}, [](const Named* named) { return execution_order(*named); });
+  std::ranges::sort(ordered, {}, [](const Named* named) { return execution_order(&named->abi); });
   std::map<int64_t, std::vector<TensorRecord>> by_step;
   int64_t length = 0;
   for (const Named* named : ordered) {
