@@ -75,19 +75,6 @@ int bind_memory(const Context& context, NarrowStack& stack, const std::vector<La
   return blocks;
 }
 
-// Gives the kernel all the shared memory there is, and returns how much that is; or 0 before
-// Hopper.
-template <class Kernel>
-int open_shared_memory(const Context& context, Kernel kernel) {
-  cudaFuncAttributes compiled{};
-  check(cudaFuncGetAttributes(&compiled, kernel));
-  int most = 0;
-  check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, context.ordinal()));
-  most -= static_cast<int>(compiled.sharedSizeBytes);
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most));
-  return compiled.ptxVersion >= 90 ? most : 0;
-}
-
 template <class Stored>
 Task plan_as(const Context& context, const std::vector<Layer>& layers, const CrossEntropy& loss) {
   NarrowStack stack{{}, static_cast<int>(layers.size()), loss};
@@ -95,7 +82,7 @@ Task plan_as(const Context& context, const std::vector<Layer>& layers, const Cro
   const auto kernel = std::array{passes_kernel<Stored, 1>, passes_kernel<Stored, 2>,
                                  passes_kernel<Stored, 3>, passes_kernel<Stored, kMostLayers>}
                           .at(stack.count - 1);
-  if (bytes > open_shared_memory(context, kernel)) return {};
+  if (!is_for_hopper(kernel) || bytes > open_shared_memory(context, kernel)) return {};
   open_shared_memory(context, weight_gradients_kernel<Stored>);
   const int patches = bind_memory(context, stack, layers);
   const Grid passes{ceil_div(loss.rows, kTile) * kCluster, kPassThreads, static_cast<size_t>(bytes),

@@ -149,11 +149,11 @@ class Passes {
     for (int i = WarpTeam::rank(); i < layer.all_gradient.columns; i += kWarp) gradient[i] = 0;
     if (row < stack_.loss.rows) {
       const auto* logits = reinterpret_cast<const Stored*>(layer.own_output.at(warp_, 0));
-      const auto softmax = stack_.loss.differentiate<1>(WarpTeam{}, target, logits,
-                                                        reinterpret_cast<Stored*>(gradient));
+      const auto softmax = stack_.loss.differentiate<1>(
+          WarpTeam{}, target, logits, reinterpret_cast<Stored*>(gradient), stack_.loss.classes);
       // Block 0 has the most to do afterwards.
       if (rank_ + 1 == layer.holders && WarpTeam::rank() == 0)
-        stack_.loss.partial_losses[row] = stack_.loss.loss_of(row, target, logits, softmax);
+        stack_.loss.partial_losses[row] = stack_.loss.loss_of(row, target, softmax);
     }
     __syncthreads();
     if (kLayers == 1) keep_gradient(layer);

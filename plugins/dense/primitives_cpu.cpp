@@ -113,8 +113,10 @@ class CpuPrimitives final : public Primitives {
     if (floats == tensor.data()) return floats;
     visit_stored<float>(tensor.dtype(), [&]<class Stored>(Stored) {
       tasks.emplace_back([=, from = tensor.data<Stored>(), context = context_](Stream) {
-        parallel_each(context, tensor.count(), kElementsPerPiece,
-                      [floats, from](int64_t i) { floats[i] = convert<float>(from[i]); });
+        parallel_ranges(context, tensor.count(), kElementsPerPiece,
+                        [&](int64_t begin, int64_t end) {
+                          convert_run(from + begin, floats + begin, static_cast<int>(end - begin));
+                        });
       });
     });
     return floats;

@@ -52,8 +52,7 @@ struct Panel {
       }
       advance(rows, [&] {
         Words<kPerVector, 2> words;
-        if (row < present && count > 0)
-          words = GpuPacket<kPerVector>{0, count, false}.load<2>(from, 2);
+        if (row < present && count > 0) words = GpuPacket<kPerVector>{0, count}.load<2>(from, 2);
         *reinterpret_cast<uint4*>(at(row, column)) = bit_cast<uint4>(words);
       });
     });

@@ -16,9 +16,9 @@ __global__ void __launch_bounds__(kChunkThreads) packing_kernel(Packing packing)
   void* tensor = packing.tensor(run);
   if (packing.is_idle(tensor)) return;
   bool nonfinite = false;
-  for_each_packet<kPacket>(
-      {0, run.count, 0, 0, 1}, 0, are_vector_aligned(tensor, run.wire),
-      [&](const auto& packet) { nonfinite |= packing.move<Real>(packet, tensor, run.wire); });
+  for_each_packet<kPacket>({0, run.count, 0, 0, 1}, 0, [&](const auto& packet) {
+    nonfinite |= packing.move<Real>(packet, tensor, run.wire);
+  });
   if (nonfinite && packing.saw_nonfinite != nullptr) *packing.saw_nonfinite = 1;
 }
 

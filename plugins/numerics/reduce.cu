@@ -11,6 +11,10 @@ namespace {
 constexpr int64_t kLongestShortRowBytes = 512;
 // Splitting further than this would leave threads less to load than their totals cost to merge.
 constexpr int64_t kLeastLoadsPerThread = kReduceLoads;
+// A second launch costs more than this many loads in each thread.
+constexpr int64_t kMostLoadsUnsplit = 4 * kReduceLoads;
+// Up to here, one launch that reads single elements beats two that read vectors.
+constexpr int64_t kFewElements = 1 << 16;
 
 int64_t vector_size(const Reduction& job) { return kVectorBytes / width_of(job.input_dtype); }
 int32_t power_of_two_in(int64_t count, int64_t most) {
@@ -36,13 +40,16 @@ Task plan_along(const Context& context, Reduction job, Rule rule) {
   const int64_t loads = loads_per_run * runs.count();
 
   int32_t lanes = power_of_two_in(loads / kReduceLoads, kReduceThreads);
-  if (lanes < kReduceThreads) lanes = std::min(lanes, kWarp);
   const int64_t resident = resident_blocks(context, kernel);
   // With outputs to spare, a warp for each has longer runs and no barrier.
-  if (outputs * kWarp >= kWaves * resident * kReduceThreads) lanes = std::min(lanes, kWarp);
+  const int64_t threads = resident * kReduceThreads;
+  if (lanes < kReduceThreads || outputs * kWarp >= kWaves * threads)
+    lanes = std::min(lanes, std::max(kWarp, power_of_two_in(threads / outputs, lanes)));
   const int64_t groups = ceil_div(outputs * lanes, kReduceThreads);
-  const int32_t splits =
-      power_of_two_in(loads / (lanes * kLeastLoadsPerThread), ceil_div(kWaves * resident, groups));
+  const int32_t splits = loads <= lanes * kMostLoadsUnsplit
+                             ? 1
+                             : power_of_two_in(loads / (lanes * kLeastLoadsPerThread),
+                                               ceil_div(kWaves * resident, groups));
   // A run is shared by at least as many threads as the runs cannot keep busy.
   const int32_t team = lanes * splits;
   const int32_t sharing = std::max(power_of_two_in(loads_per_run / kReduceLoads, team),
@@ -60,7 +67,7 @@ bool has_short_rows(const Reduction& job) {
   const Axes::Axis row = job.reduced.inner();
   return job.reduced.rank == 1 && job.kept.rank == 1 && row.from == 1 && row.size > 0 &&
          row.size * width_of(job.input_dtype) <= kLongestShortRowBytes &&
-         job.kept.inner().from == row.size && are_vector_aligned(job.input);
+         job.kept.inner().from == row.size;
 }
 
 template <class Stored, class Rule>
@@ -109,8 +116,10 @@ Task plan_across(const Context& context, Reduction job, Rule rule) {
                       std::max<int64_t>(kReduceThreads / kWarp, kReduceThreads / across.owners));
   across.lanes = kReduceThreads / depth;
   const int64_t groups = ceil_div(across.owners, across.lanes);
-  across.splits = std::max<int64_t>(1, std::min(across.rows / (depth * kLeastLoadsPerThread),
-                                                resident_blocks(context, kernel) / groups));
+  across.splits = across.rows <= depth * kMostLoadsUnsplit
+                      ? 1
+                      : std::max<int64_t>(1, std::min(across.rows / (depth * kLeastLoadsPerThread),
+                                                      resident_blocks(context, kernel) / groups));
 
   Task finish = in_turn({});
   if (across.splits > 1 || fold > 1) {
@@ -134,12 +143,7 @@ Task plan_across(const Context& context, Reduction job, Rule rule) {
     for (const Axes::Axis& axis : axes.list()) strides |= axis.from;
   }
   across.aligned = are_vector_aligned(job.input) && strides % vector_size(job) == 0;
-  // Which rows are added in which order is settled by now, so alignment changes no bit.
-  across.step = across.aligned ? 1 : power_of_two_in(across.vectors / 4, kWarp);
-  across.vectors = ceil_div(across.vectors, across.step) * across.step;
-  across.owners = across.vectors * across.planes.count();
-  const int64_t blocks = ceil_div(across.owners, across.lanes) * across.splits;
-  return in_turn({launcher(kernel, blocks, kReduceThreads, across, rule), finish});
+  return in_turn({launcher(kernel, groups * across.splits, kReduceThreads, across, rule), finish});
 }
 
 }  // namespace
@@ -147,14 +151,14 @@ Task plan_across(const Context& context, Reduction job, Rule rule) {
 Task plan_on_cuda(const Context& context, Reduction job) {
   const auto with_rule = [&]<class Stored>(Stored, auto rule) {
     if (has_short_rows(job)) return plan_short_rows<Stored>(job, rule);
-    const bool keeps_innermost =
-        job.kept.rank > 0 && job.kept.inner().from == 1 && job.reduced.count() > 0;
+    const bool keeps_innermost = job.kept.rank > 0 && job.kept.inner().from == 1 &&
+                                 job.kept.count() * job.reduced.count() > kFewElements;
     return keeps_innermost ? plan_across<Stored>(context, job, rule)
                            : plan_along<Stored>(context, job, rule);
   };
   return visit_float(job.input_dtype, [&]<class Stored>(Stored stored) {
-    return job.is_extreme ? with_rule(stored, Extreme<Stored>(job))
-                          : with_rule(stored, Sum<Stored>{job.squares});
+    return job.is_extreme ? with_rule(stored, Extreme<RealFor<Stored>>(job))
+                          : with_rule(stored, Sum<>{job.squares});
   });
 }
 

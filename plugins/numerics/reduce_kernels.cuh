@@ -17,43 +17,50 @@ struct VectorsOf {
   static constexpr int kSize = kVectorBytes / sizeof(Stored);
   using Vector = Words<kSize, sizeof(Stored)>;
 
-  __device__ static Vector load(const Stored* from, int count = kSize, bool whole = true) {
-    return GpuPacket<kSize>{0, count, whole}.template load<sizeof(Stored)>(from, sizeof(Stored));
-  }
-
-  // Elements that are `step` apart.
-  __device__ static Vector gather(const Stored* from, int count, int step) {
-    Vector vector;
-#pragma unroll
-    for (int i = 0; i < kSize; ++i) {
-      if (i < count) vector.set(i, global(from)[i * step]);
-    }
-    return vector;
+  __device__ static Vector load(const Stored* from, int count) {
+    return GpuPacket<kSize>{0, count}.template load<sizeof(Stored)>(from, sizeof(Stored));
   }
 };
 
-// Calls use(load(i)) for i = first, first + stride, ... below `end`, with the loads batched.
+// Calls use(load(i)) for i = first, first + stride, ... below `end`, with the loads batched. The
+// last batch repeats its first load for those that it lacks, so that none is behind a branch.
 template <class Load, class Use>
 __device__ void pipelined(int64_t first, int64_t end, int64_t stride, const Load& load,
                           const Use& use) {
+  decltype(load(0)) loaded[kReduceLoads];
 #pragma unroll 1
   for (; first + (kReduceLoads - 1) * stride < end; first += kReduceLoads * stride) {
-    decltype(load(0)) loaded[kReduceLoads];
 #pragma unroll
     for (int i = 0; i < kReduceLoads; ++i) loaded[i] = load(first + i * stride);
 #pragma unroll
     for (int i = 0; i < kReduceLoads; ++i) use(loaded[i]);
   }
+  if (first >= end) return;
+#pragma unroll
+  for (int i = 0; i < kReduceLoads - 1; ++i)
+    loaded[i] = load(first + i * stride < end ? first + i * stride : first);
 #pragma unroll 1
-  for (; first < end; first += stride) use(load(first));
+  for (; first < end; first += stride) {
+    use(loaded[0]);
+#pragma unroll
+    for (int i = 1; i < kReduceLoads - 1; ++i) loaded[i - 1] = loaded[i];
+  }
 }
 
-// Merges each group of `lanes` neighbours: a power of two up to a warp, or the whole block.
+// Merges each group of `lanes` neighbours, a power of two.
 template <class Total, class Rule>
 __device__ Total merge_lanes(Total total, int lanes, const Rule& rule) {
-  if (lanes == kReduceThreads) return block_merge<kReduceThreads>(total, rule);
-  for (int mask = 1; mask < lanes; mask *= 2) total = rule(total, shuffle_xor(total, mask));
-  return total;
+  const auto merge_in_warp = [&](int count) {
+    for (int mask = 1; mask < count; mask *= 2) total = rule(total, shuffle_xor(total, mask));
+    return total;
+  };
+  if (lanes <= kWarp) return merge_in_warp(lanes);
+  __shared__ Total of_warp[kReduceThreads / kWarp];
+  total = warp_merge(total, rule);
+  if (WarpTeam::rank() == 0) of_warp[threadIdx.x / kWarp] = total;
+  __syncthreads();
+  total = of_warp[threadIdx.x / kWarp ^ (threadIdx.x & (lanes / kWarp - 1))];
+  return merge_in_warp(lanes / kWarp);
 }
 
 // Where the innermost dimension is reduced. An output's team is `lanes` threads in each of `splits`
@@ -94,17 +101,22 @@ __global__ void __launch_bounds__(kReduceThreads)
         along.run_length,
         static_cast<int64_t>(-reinterpret_cast<uintptr_t>(values) % kVectorBytes / sizeof(Stored)));
     const int64_t vectors = (along.run_length - head) / Vectors::kSize;
+    const int loose = along.run_length - vectors * Vectors::kSize;
+    const auto loose_at = [&](int i) {
+      return values[i < head ? i : i + vectors * Vectors::kSize];
+    };
+    const Stored first_loose = place < loose ? loose_at(place) : Stored{};  // In flight meanwhile.
     pipelined(
         place, vectors, sharing,
-        [&](int64_t i) { return Vectors::load(values + head + i * Vectors::kSize); },
+        [&](int64_t i) {
+          return load_full<Vectors::kSize, true>(values + head + i * Vectors::kSize);
+        },
         [&](const typename Vectors::Vector& vector) {
 #pragma unroll
           for (int i = 0; i < Vectors::kSize; ++i) add(vector.template get<Stored>(i));
         });
-    const int loose = along.run_length - vectors * Vectors::kSize;
 #pragma unroll 1
-    for (int i = place; i < loose; i += sharing)
-      add(values[i < head ? i : i + vectors * Vectors::kSize]);
+    for (int i = place; i < loose; i += sharing) add(i == place ? first_loose : loose_at(i));
   }
   total = merge_lanes(total, along.lanes, rule);
   if (lane == 0 && output < along.outputs)
@@ -134,7 +146,7 @@ __global__ void __launch_bounds__(kReduceThreads)
   for (int i = 0; i < kReduceLoads; ++i) {
     const int at = (i * kReduceThreads + threadIdx.x) * Vectors::kSize,
               left = rows * plan.length - at;
-    if (left > 0) loaded[i] = Vectors::load(from + at, left, left >= Vectors::kSize);
+    if (left > 0) loaded[i] = Vectors::load(from + at, min(left, Vectors::kSize));
   }
 #pragma unroll
   for (int i = 0; i < kReduceLoads; ++i)
@@ -169,9 +181,6 @@ struct Across {
   int64_t outputs, columns, column_stride, vectors, owners, rows;
   int64_t last_row_columns;  // Fewer than `columns` if narrow rows were folded into wide ones.
   int32_t lanes, splits;
-  // Where vectors cannot be loaded, `step` neighbours take every step-th column, and so read
-  // together.
-  int32_t step;
   bool aligned;
 };
 
@@ -186,11 +195,8 @@ __global__ void __launch_bounds__(kReduceThreads)
   const int layer = threadIdx.x / across.lanes;
   const uint64_t owner = int64_t{blockIdx.x % groups} * across.lanes + threadIdx.x % across.lanes;
   const uint64_t plane = owner / across.vectors;
-  const int64_t vector = owner - plane * across.vectors, within = vector & (across.step - 1);
-  const int64_t column = (vector - within) * kSize + within;
-  const auto count_below = [&](int64_t end) -> int {
-    return min(int64_t{kSize}, (end - column + across.step - 1) >> (__ffs(across.step) - 1));
-  };
+  const int64_t column = (owner - plane * across.vectors) * kSize;
+  const auto count_below = [&](int64_t end) -> int { return min(int64_t{kSize}, end - column); };
   const int count = owner < across.owners ? count_below(across.columns) : 0;
   const Axes::Offsets offsets = across.planes.locate(plane);
   const Stored* from = static_cast<const Stored*>(across.job.input) + offsets.from + column;
@@ -210,23 +216,23 @@ __global__ void __launch_bounds__(kReduceThreads)
   const int64_t first = split * depth + layer, stride = across.splits * depth,
                 last = across.rows - 1;
   const int64_t row_stride = across.job.reduced.at[0].from;
-  const auto load = [&](int64_t i, int valid) {
-    const Stored* row = from + across.job.reduced.locate(i).from;
-    return valid == kSize && across.aligned ? Vectors::load(row)
-                                            : Vectors::gather(row, valid, across.step);
-  };
-  if (count == kSize && across.aligned && across.job.reduced.rank == 1) {
+  // The last row of a folded input is short, and is left for the slow way.
+  const int64_t end = across.last_row_columns < across.columns ? last : across.rows;
+  const auto add_full = [&](auto aligned) {
     pipelined(
-        first, last, stride, [&](int64_t i) { return Vectors::load(from + i * row_stride); }, add);
-  } else if (count > 0 && across.job.reduced.rank == 1) {
-#pragma unroll 2
-    for (int64_t i = first; i < last; i += stride)
-      add(Vectors::gather(from + i * row_stride, count, across.step));
+        first, end, stride,
+        [&](int64_t i) { return load_full<kSize, aligned.value>(from + i * row_stride); }, add);
+  };
+  const auto load = [&](int64_t i, int valid) {
+    return Vectors::load(from + across.job.reduced.locate(i).from, valid);
+  };
+  if (count == kSize && across.job.reduced.rank == 1) {
+    across.aligned ? add_full(std::true_type{}) : add_full(std::false_type{});
   } else if (count > 0) {
 #pragma unroll 1
-    for (int64_t i = first; i < last; i += stride) add(load(i, count));
+    for (int64_t i = first; i < end; i += stride) add(load(i, count));
   }
-  if (count > 0 && last >= first && (last - first) % stride == 0) {
+  if (count > 0 && end == last && last >= first && (last - first) % stride == 0) {
     const int valid = count_below(across.last_row_columns);
     add(load(last, valid), valid);
   }
@@ -240,9 +246,8 @@ __global__ void __launch_bounds__(kReduceThreads)
     Total total = rule.empty();
     for (int at = threadIdx.x % across.lanes; at < kReduceThreads; at += across.lanes)
       total = rule(total, of_thread[i][at]);
-    across.job.store(
-        split * across.outputs + offsets.to + (column + i * across.step) * across.column_stride,
-        total);
+    across.job.store(split * across.outputs + offsets.to + (column + i) * across.column_stride,
+                     total);
   }
 }
 

@@ -57,12 +57,13 @@ struct Reduction {
 };
 
 // Sums are kept in f64 whatever the input, which also leaves no square of an f32 to overflow.
-template <class Stored, class Flag = bool>
+template <class Flag = bool>
 struct Sum {
   using Total = double;
   Flag squares;
 
   SW_INLINE static Total empty() { return 0; }
+  template <class Stored>
   SW_INLINE Total add(Total total, Stored stored) const {
     const auto value = convert<double>(stored);
     return total + (squares ? value * value : value);
@@ -71,13 +72,14 @@ struct Sum {
 };
 
 // A NaN anywhere is the result.
-template <class Stored>
+template <class Real>
 struct Extreme {
-  using Total = RealFor<Stored>;
+  using Total = Real;
   Total sign;
 
   SW_INLINE explicit Extreme(const Reduction& job) : sign(job.negates ? -1 : 1) {}
   SW_INLINE static Total empty() { return -INFINITY; }
+  template <class Stored>
   SW_INLINE Total add(Total total, Stored stored) const {
     return (*this)(total, sign * convert<Total>(stored));
   }
@@ -91,6 +93,7 @@ struct Extreme {
 };
 
 void add_reduce(Plugin& plugin);
+Task plan_on_cpu(const Context& context, Reduction job);
 Task plan_on_cuda(const Context& context, Reduction job);
 
 }  // namespace stepwell::numerics

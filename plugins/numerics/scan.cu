@@ -18,28 +18,27 @@ __device__ void read_chunk(const Stored* data, const Chunk& chunk, const Add& ad
     constexpr int kWidth = sizeof(Stored);
     constexpr int kSize = lesser(kVectorBytes / kWidth, 8);
     constexpr int kRound = kChunkThreads * kSize;
-    const auto add_all = [&](const GpuPacket<kSize>& packet, const Words<kSize, kWidth>& words) {
+    int done = 0;
+    const auto read_full_rounds = [&](auto aligned) {
+#pragma unroll 1
+      for (; done + kLoadsInFlight * kRound <= chunk.count; done += kLoadsInFlight * kRound) {
+        const Stored* own = data + chunk.begin + done + threadIdx.x * kSize;
+        Words<kSize, kWidth> words[kLoadsInFlight];
+#pragma unroll
+        for (int i = 0; i < kLoadsInFlight; ++i)
+          words[i] = load_full<kSize, aligned.value>(own + i * kRound);
+#pragma unroll
+        for (int i = 0; i < kLoadsInFlight * kSize; ++i)
+          add(words[i / kSize].template get<Stored>(i % kSize));
+      }
+    };
+    are_vector_aligned(data) ? read_full_rounds(std::true_type{})
+                             : read_full_rounds(std::false_type{});
+    for_each_packet<kSize>(chunk, done, [&](const GpuPacket<kSize>& packet) {
+      const auto words = packet.template load<kWidth>(data, kWidth);
       for_each(packet, [&](int i) {
         if (packet.holds(i)) add(words.template get<Stored>(i));
       });
-    };
-    const bool aligned = are_vector_aligned(data);
-    int done = 0;
-#pragma unroll 1
-    for (; aligned && done + kLoadsInFlight * kRound <= chunk.count;
-         done += kLoadsInFlight * kRound) {
-      const auto packet = [&](int i) {
-        return GpuPacket<kSize>{chunk.begin + done + i * kRound + threadIdx.x * kSize, kSize, true};
-      };
-      Words<kSize, kWidth> words[kLoadsInFlight];
-#pragma unroll
-      for (int i = 0; i < kLoadsInFlight; ++i)
-        words[i] = packet(i).template load<kWidth>(data, kWidth);
-#pragma unroll
-      for (int i = 0; i < kLoadsInFlight; ++i) add_all(packet(i), words[i]);
-    }
-    for_each_packet<kSize>(chunk, done, aligned, [&](const GpuPacket<kSize>& packet) {
-      add_all(packet, packet.template load<kWidth>(data, kWidth));
     });
   }
 }

@@ -13,8 +13,7 @@ __global__ void __launch_bounds__(kChunkThreads)
   await_previous_kernel();
   if (!arguments.is_due()) return;
   const double decay = *arguments.decay;
-  for_each_packet<4>(chunk, 0, are_vector_aligned(average.weights),
-                     [&](const auto& packet) { blend(packet, average, decay); });
+  for_each_packet<4>(chunk, 0, [&](const auto& packet) { blend(packet, average, decay); });
   __syncthreads();  // Every thread has read the count.
   int64_t nothing = 0;
   if (hand_in(table, chunk, nothing) && threadIdx.x == 0) ++*average.updates;

@@ -1,10 +1,13 @@
 // What every way of drawing from rows of weights shares.
 #pragma once
 
+#include <bit>
 #include <stepwell/plugin/indices.hpp>
 #include <stepwell/plugin/packet.hpp>
 #include <stepwell/plugin/plugin.hpp>
 #include <stepwell/plugin/random.hpp>
+
+#include "sieve.hpp"
 
 namespace stepwell::sampling {
 
@@ -13,11 +16,17 @@ using namespace kit;
 // A row is cut into slabs, each the work of one block or of one call on a CPU thread.
 inline constexpr int kSlab = 8192;
 
+// To hold any number below `count`.
+inline int bits_for(int64_t count) {
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
+}
+
 // [rows, categories] in memory, with each row contiguous.
 struct Rows {
   const void* data;
   DType dtype;
   int64_t count, categories, stride, slabs;
+  Sieve sieve;
 
   explicit Rows(const Tensor& tensor)
       : data(tensor.data()),
@@ -82,7 +91,8 @@ struct Format {
 
 Task plan_with_replacement(const Context& context, const Draws& draws);
 Task plan_distinct(const Context& context, const Draws& draws);
-// Fills `weights`, an f32 tensor of the same shape, with what the options leave of each row.
-Task plan_weights_from_logits(const Context& context, const Tensor& logits, const Tensor& weights);
+// Changes `rows`, which are logits, to read as the weights that the options leave, once the task
+// has run. The GPU works those out whenever it reads them, and the CPU keeps a copy.
+Task plan_logits(const Context& context, const Tensor& logits, Rows& rows);
 
 }  // namespace stepwell::sampling

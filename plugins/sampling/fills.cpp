@@ -1,7 +1,5 @@
 #include "fills.hpp"
 
-#include <bit>
-
 #include "sampling.hpp"
 
 namespace stepwell::sampling {
@@ -24,25 +22,25 @@ Task plan_uniform_indices(const Context& context, const Operands& operands) {
 Task plan_shuffled_indices(const Context& context, const Operands& operands) {
   const Tensor& output = only_output(operands);
   const int64_t bound = context.option("bound").integer();
-  const auto bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(bound - 1)));
   return plan_fill(context, ShuffledIndices{Indices(output, "the output", bound), output.count(),
                                             static_cast<uint64_t>(bound),
-                                            greater(bits, ShuffledIndices::kLeastBits)});
+                                            greater(bits_for(bound), ShuffledIndices::kLeastBits)});
 }
 
-template <class Stored>
-Task plan_values(const Context& context, const Tensor& output, Distribution kind, double offset,
-                 double scale, double drop = 0) {
-  return plan_fill(context, RandomValues<Stored>{output.data<Stored>(), ceil_div(output.count(), 4),
-                                                 output.count(), kind, static_cast<float>(offset),
-                                                 static_cast<float>(scale),
-                                                 static_cast<float>(offset + scale), drop});
+template <Distribution kKind, class Stored>
+Task plan_values(const Context& context, const Tensor& output, double offset, double scale,
+                 double drop) {
+  return plan_fill(
+      context, RandomValues<Stored, kKind>{output.data<Stored>(), output.count(),
+                                           static_cast<float>(offset), static_cast<float>(scale),
+                                           static_cast<float>(offset + scale), drop});
 }
 
-Task plan_floats(const Context& context, const Tensor& output, Distribution kind, double offset,
-                 double scale, double drop = 0) {
+template <Distribution kKind>
+Task plan_floats(const Context& context, const Tensor& output, double offset, double scale,
+                 double drop = 0) {
   return visit_stored<float>(output.dtype(), [&]<class Stored>(Stored) {
-    return plan_values<Stored>(context, output, kind, offset, scale, drop);
+    return plan_values<kKind, Stored>(context, output, offset, scale, drop);
   });
 }
 
@@ -50,20 +48,21 @@ Task plan_uniform(const Context& context, const Operands& operands) {
   const double low = context.option("low").number();
   const double high = context.option("high").number();
   require(low < high, "'low' must be below 'high'");
-  return plan_floats(context, only_output(operands), Distribution::uniform, low, high - low);
+  return plan_floats<Distribution::uniform>(context, only_output(operands), low, high - low);
 }
 
 Task plan_normal(const Context& context, const Operands& operands) {
-  return plan_floats(context, only_output(operands), Distribution::normal,
-                     context.option("mean").number(), context.option("std").number());
+  return plan_floats<Distribution::normal>(context, only_output(operands),
+                                           context.option("mean").number(),
+                                           context.option("std").number());
 }
 
 Task plan_dropout(const Context& context, const Operands& operands) {
   const Tensor& output = only_output(operands);
   const double drop = context.option("p").number();
   if (is_float(output.dtype()))
-    return plan_floats(context, output, Distribution::dropout, 0, 1 / (1 - drop), drop);
-  return plan_values<uint8_t>(context, output, Distribution::dropout, 0, 1, drop);
+    return plan_floats<Distribution::dropout>(context, output, 0, 1 / (1 - drop), drop);
+  return plan_values<Distribution::dropout, uint8_t>(context, output, 0, 1, drop);
 }
 
 }  // namespace

@@ -77,100 +77,77 @@ struct ShuffledIndices {
 
 enum class Distribution { uniform, normal, dropout };
 
-// A piece is four neighbouring values.
-template <class Stored>
+// A piece is one value, and four neighbours share a counter, so they are made a packet at a time.
+template <class Stored, Distribution kKind>
 struct RandomValues {
+  static constexpr bool kByPackets = true;
+
   Stored* output;
-  int64_t count, size;
-  Distribution kind;
+  int64_t count;
   float offset, scale, limit;
   double drop;
 
   SW_INLINE int64_t advance() const { return 1; }
-  SW_INLINE void operator()(int64_t at, const Generator& generator) const {
-    const RandomBits bits = generator(at);
-    struct alignas(4 * sizeof(Stored)) Quad {
-      Stored values[4];
-    } quad;
-    SW_UNROLL
-    for (int i = 0; i < 4; i += 2) {
-      const exact::Direction pair = draw(kind, bits.words[i], bits.words[i + 1]);
-      quad.values[i] = finish(kind, pair.x);
-      quad.values[i + 1] = finish(kind, pair.y);
-    }
-    Stored* to = output + 4 * at;
-    if (4 * at + 4 <= size && reinterpret_cast<uintptr_t>(to) % sizeof(Quad) == 0) {
-      *reinterpret_cast<Quad*>(to) = quad;
-      return;
-    }
-    SW_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      if (4 * at + i < size) to[i] = quad.values[i];
-    }
-  }
 
-  // The CPU's way to the same values: a batch of pieces, in loops that vectorise.
-  void make_range(int64_t begin, int64_t end, const Generator& generator) const {
-    constexpr int kPieces = 64;
-    const auto make = [&, own = *this](auto as) {
-      for (; begin < end; begin += kPieces) {
-        const auto pieces = static_cast<int>(lesser<int64_t>(kPieces, end - begin));
-        uint32_t words[4 * kPieces];
-        generator.fill(begin, pieces, words);
-        float values[4 * kPieces];
-        SW_LANES
-        for (int i = 0; i < 2 * pieces; ++i) {
-          const auto [x, y] = own.draw(as, words[2 * i], words[2 * i + 1]);
-          values[2 * i] = x;
-          values[2 * i + 1] = y;
-        }
-        const auto length = static_cast<int>(lesser<int64_t>(4 * pieces, size - 4 * begin));
-        CpuPacket<4 * kPieces, false>{4 * begin, length}.template store<Stored>(
-            own.output, [&](int i) { return own.finish(as, values[i]); });
-      }
-    };
-    if (kind == Distribution::normal) return make(As<Distribution::normal>{});
-    kind == Distribution::uniform ? make(As<Distribution::uniform>{})
-                                  : make(As<Distribution::dropout>{});
+  template <class Packet>
+  SW_INLINE void operator()(const Packet& packet, const Generator& generator) const {
+    const int counters = ceil_div(packet.size(), 4);
+    uint32_t words[Packet::kCapacity];
+    generator.fill(packet.begin / 4, counters, words);
+    float values[Packet::kCapacity];
+    SW_LANES
+    for (int i = 0; i < 2 * counters; ++i) {
+      const auto [x, y] = draw(words[2 * i], words[2 * i + 1]);
+      values[2 * i] = x;
+      values[2 * i + 1] = y;
+    }
+    packet.template store<Stored>(output,
+                                  [&, own = *this](int i) { return own.finish(values[i]); });
   }
 
  private:
-  template <Distribution kKind>
-  using As = std::integral_constant<Distribution, kKind>;
-
-  SW_INLINE exact::Direction draw(Distribution as, uint32_t first, uint32_t second) const {
-    if (as == Distribution::normal) return normal_pair(first, second);
-    if (as == Distribution::uniform) return {uniform(first), uniform(second)};
+  SW_INLINE exact::Direction draw(uint32_t first, uint32_t second) const {
+    if (kKind == Distribution::normal) return normal_pair(first, second);
+    if (kKind == Distribution::uniform) return {uniform(first), uniform(second)};
     return {bernoulli(first, drop) ? 0.0F : 1.0F, bernoulli(second, drop) ? 0.0F : 1.0F};
   }
+
   // A uniform value that rounds up to the end of its range wraps to the start.
-  SW_INLINE Stored finish(Distribution as, float value) const {
+  SW_INLINE Stored finish(float value) const {
     const auto rounded = convert<Stored>(std::fma(value, scale, offset));
-    return as == Distribution::uniform && convert<float>(rounded) >= limit ? convert<Stored>(offset)
-                                                                           : rounded;
+    const bool wraps = kKind == Distribution::uniform && convert<float>(rounded) >= limit;
+    return wraps ? convert<Stored>(offset) : rounded;
   }
 };
+
+template <class Fill>
+concept ByPackets = Fill::kByPackets;
 
 template <class Fill>
 Task plan_fill_on_cuda(const Context& context, const Fill& fill);
 
 template <class Fill>
-Task plan_fill(const Context& context, const Fill& fill) {
-  constexpr int64_t kPerPiece = 1 << 12;
-  if constexpr (kWithCuda) {
-    if (context.on_cuda()) return plan_fill_on_cuda(context, fill);
-  }
+Task plan_fill_on_cpu(const Context& context, const Fill& fill, int64_t grain = 1 << 12) {
   return [=, random = context.random()](Stream) {
     if (context.step()->halted != 0) return;
     const Generator generator = next_call(random, fill.advance());
-    parallel_ranges(context, fill.count, kPerPiece, [&](int64_t begin, int64_t end) {
-      if constexpr (requires { &Fill::make_range; }) {
-        fill.make_range(begin, end, generator);
+    parallel_ranges(context, fill.count, grain, [&](int64_t begin, int64_t end) {
+      if constexpr (ByPackets<Fill>) {
+        for_each_cpu_packet({begin, static_cast<int32_t>(end - begin), 0, 0, 1}, 0,
+                            [&](const auto& packet) { fill(packet, generator); });
       } else {
         for (int64_t at = begin; at < end; ++at) fill(at, generator);
       }
     });
   };
+}
+
+template <class Fill>
+Task plan_fill(const Context& context, const Fill& fill) {
+  if constexpr (kWithCuda) {
+    if (context.on_cuda()) return plan_fill_on_cuda(context, fill);
+  }
+  return plan_fill_on_cpu(context, fill);
 }
 
 }  // namespace stepwell::sampling

@@ -1,100 +1,91 @@
 #include "logits.hpp"
 
-#include <bit>
 #include <stepwell/plugin/cpu.hpp>
 
 namespace stepwell::sampling {
 namespace {
 
-void cut_row(const Filter& filter, float* weights, Place* undecided) {
-  const int64_t categories = filter.source.categories;
+Place find_last(const Cut& cut, int64_t row, const float* weights) {
+  const int64_t categories = cut.source.categories;
   uint64_t bins[kBins] = {};
   for (int64_t i = 0; i < categories; ++i) {
-    if (weights[i] > 0) bins[Filter::bin(weights[i])] += filter.measure(weights[i]);
+    if (weights[i] > 0) bins[Cut::bin(weights[i])] += cut.units(weights[i]);
   }
-  uint64_t rest = filter.goal_for(std::accumulate(bins, bins + kBins, uint64_t{0}));
+  for (int bin = 0; bin < kBins; ++bin) bins[bin] <<= cut.shift(bin);
+  uint64_t rest = cut.goal_for(std::accumulate(bins, bins + kBins, uint64_t{0}));
+  if (rest == 0) return 0;
   int boundary = 0;
   for (; bins[boundary] < rest; ++boundary) rest -= bins[boundary];
 
-  Place* end = undecided;
+  Place* place = cut.undecided + row * categories;
+  Place* end = place;
   for (int64_t i = 0; i < categories; ++i) {
-    const int bin = Filter::bin(weights[i]);
-    if (bin == boundary) *end++ = place_of(weights[i], i);
-    weights[i] = bin < boundary ? filter.kept(weights[i]) : 0;
+    if (Cut::bin(weights[i]) == boundary) *end++ = place_of(weights[i], i);
   }
-  std::sort(undecided, end, std::greater());
-  uint64_t before = 0;
-  for (const Place* place = undecided; place != end && before < rest;
-       before += filter.measure(weight_of(*place++))) {
-    weights[category_of(*place)] = filter.kept(weight_of(*place));
-  }
+  std::sort(place, end, std::greater());
+  for (; cut.measure(*place) < rest; ++place) rest -= cut.measure(*place);
+  return *place;
 }
 
-template <class Stored>
-void filter_row(const Filter filter, int64_t row) {
-  const int64_t categories = filter.source.categories;
-  const Stored* values = filter.source.row<Stored>(row);
-  float* weights = filter.weights + row * categories;
-  const float peak = filter.peak(row);
-  const bool cuts = filter.cut != Filter::Cut::none;
-  SW_LANES
-  for (int64_t i = 0; i < categories; ++i) {
-    const float weight = filter.weight(convert<float>(values[i]), peak);
-    weights[i] = cuts ? weight : filter.kept(weight);
-  }
-  if (cuts) cut_row(filter, weights, filter.undecided + row * categories);
-}
-
-Task plan_filter(const Context& context, const Filter& filter) {
-  if constexpr (kWithCuda) {
-    if (context.on_cuda()) return plan_on_cuda(context, filter);
-  }
-  return visit_float(filter.source.dtype, [&]<class Stored>(Stored) -> Task {
-    return [=](Stream) {
-      parallel_each(context, filter.source.count,
-                    ceil_div<int64_t>(kSlab, filter.source.categories),
-                    [&](int64_t row) { filter_row<Stored>(filter, row); });
+// Writes each row's weights to `all`, and then calls use(row, its weights).
+template <class Use>
+Task sift_on_cpu(const Context& context, const Rows& rows, float* all, Use use) {
+  return visit_float(rows.dtype, [&]<class Stored>(Stored) -> Task {
+    const auto sift_row = [=](int64_t row) {
+      const Stored* logits = rows.row<Stored>(row);
+      const int64_t categories = rows.categories;
+      float* weights = all + row * categories;
+      const RowSieve sieve = rows.sieve.of_row(row);
+      SW_LANES
+      for (int64_t i = 0; i < categories; ++i) weights[i] = sieve(convert<float>(logits[i]), i);
+      use(row, weights);
     };
+    return [=](Stream) {
+      parallel_each(context, rows.count, ceil_div<int64_t>(kSlab, rows.categories), sift_row);
+    };
+  });
+}
+
+Task plan_cut(const Context& context, const Cut& cut, float* scratch) {
+  if constexpr (kWithCuda) {
+    if (context.on_cuda()) return plan_on_cuda(context, cut);
+  }
+  return sift_on_cpu(context, cut.source, scratch, [cut](int64_t row, const float* weights) {
+    cut.lasts[row] = find_last(cut, row, weights);
   });
 }
 
 }  // namespace
 
-Task plan_weights_from_logits(const Context& context, const Tensor& logits, const Tensor& weights) {
-  constexpr int kMostMassBits = 36;  // A slab's masses then add up in two halves of 32 bits.
-  const Rows rows(logits);
+Task plan_logits(const Context& context, const Tensor& logits, Rows& rows) {
+  constexpr int kMostMassBits = 36;  // Smaller weights cost no atomics.
   const Tensor peaks = context.allocate(DType::f32, {rows.count});
+  const Tensor copy = context.on_cuda() ? Tensor() : context.allocate(DType::f32, logits.shape());
+  rows.sieve = {peaks.data<float>(),
+                static_cast<float>(std::numbers::log2e / context.option("temperature").number())};
   std::vector<Task> tasks = {context.plan("reduce", {{logits}, {peaks}}, "{kind: max, axes: 1}")};
 
-  std::vector<std::pair<Filter::Cut, double>> cuts;
+  Place* undecided = nullptr;
+  const auto add_cut = [&](bool counts, double goal) {
+    require(rows.categories <= UINT32_MAX, "top_k and top_p take fewer than 2^32 categories");
+    if (undecided == nullptr) undecided = context.allocate<Place>(logits.count());
+    const int mass_bits = lesser(kMostMassBits, 62 - bits_for(rows.categories));
+    const Cut cut{rows,      counts,
+                  goal,      counts ? 127 : mass_bits + 1 - Cut::kDigits,
+                  undecided, context.allocate<Place>(rows.count)};
+    tasks.push_back(plan_cut(context, cut, copy.data<float>()));
+    rows.sieve.lasts = cut.lasts;
+  };
   const int64_t top_k = context.option("top_k").integer();
   const double top_p = context.option("top_p").number();
-  if (top_k > 0 && top_k < rows.categories) cuts.emplace_back(Filter::Cut::count, top_k);
-  if (top_p < 1) cuts.emplace_back(Filter::Cut::mass, top_p);
-  require(cuts.empty() || rows.categories <= UINT32_MAX,
-          "top_k and top_p take fewer than 2^32 categories");
-  const int64_t cut_rows = cuts.empty() ? 0 : rows.count;
-  if (cuts.empty()) cuts.emplace_back(Filter::Cut::none, 0);
+  if (top_k > 0 && top_k < rows.categories) add_cut(true, static_cast<double>(top_k));
+  if (top_p < 1) add_cut(false, top_p);
+  const float min_p = std::fabs(static_cast<float>(context.option("min_p").number()));  // Not -0.
+  rows.sieve.least = place_of(min_p, UINT32_MAX);
 
-  const int mass_bits = lesser(
-      kMostMassBits, 62 - static_cast<int>(std::bit_width(static_cast<uint64_t>(rows.categories))));
-  Filter filter{rows,
-                peaks.data<float>(),
-                static_cast<float>(std::numbers::log2e / context.option("temperature").number()),
-                weights.data<float>(),
-                0,
-                Filter::Cut::none,
-                0,
-                Format<float>::power_of_two(mass_bits),
-                context.allocate<unsigned long long>(cut_rows * kBins),
-                context.allocate<Place>(cut_rows * rows.categories),
-                context.allocate<Filter::Boundary>(cut_rows)};
-  for (const auto& cut : cuts) {
-    std::tie(filter.cut, filter.goal) = cut;
-    if (&cut == &cuts.back()) filter.least = static_cast<float>(context.option("min_p").number());
-    tasks.push_back(plan_filter(context, filter));
-    filter.source = Rows(weights);  // A second cut works on what the first left, in place.
-    filter.peaks = nullptr;
+  if (!context.on_cuda()) {
+    tasks.push_back(sift_on_cpu(context, rows, copy.data<float>(), [](int64_t, const float*) {}));
+    rows = Rows(copy);
   }
   return in_turn(tasks);
 }

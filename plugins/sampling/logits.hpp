@@ -1,72 +1,57 @@
-// From logits to weights, of which the largest in each row is one, with top-k, top-p and min-p.
-//
-// Top-k and top-p are the same cut: going from the largest weight down, and from the lowest index
-// among equals, keep each one while the measure of those before it is short of a goal. The measure
-// is a count for one, and an integer mass for the other. A histogram finds the bin in which the
-// goal is reached, and only that bin's weights are put in order.
+// Top-k and top-p are the same cut: going from the largest weight down, keep each one while the
+// measure of those before it is short of a goal. The measure is a count for one, and an integer
+// mass for the other. A histogram finds the bin in which the goal is reached, and only that bin's
+// weights are put in order.
 #pragma once
-
-#include <stepwell/plugin/exact_math.hpp>
 
 #include "draws.hpp"
 
 namespace stepwell::sampling {
 
-inline constexpr int kBins = 1024;  // 32 to an octave, downward from one. The last has the rest.
-inline constexpr uint32_t kBitsOfOne = 0x3f800000;
+inline constexpr int kBinBits = 5;  // For each octave.
+inline constexpr int kBins = 1024;  // Downward from one. The last has the rest.
 
-// A weight and its index as one number: the larger comes first.
-using Place = uint64_t;
-SW_INLINE Place place_of(float weight, int64_t category) {
-  return uint64_t{bit_cast<uint32_t>(weight)} << 32 | ~static_cast<uint32_t>(category);
-}
-SW_INLINE float weight_of(Place place) {
-  return bit_cast<float>(static_cast<uint32_t>(place >> 32));
-}
-SW_INLINE int64_t category_of(Place place) { return ~static_cast<uint32_t>(place); }
+struct Cut {
+  // A mass has this many digits, so that a slab's share of a bin adds up in 32 bits.
+  static constexpr int kDigits = 19;
+  static_assert(uint64_t{kSlab} << kDigits <= uint64_t{1} << 32);
 
-struct Filter {
-  enum class Cut { none, count, mass };
+  Rows source;  // With the sieve of the cuts before it.
+  bool counts;
+  double goal;       // k or p
+  int32_t octaves;   // Below this many, masses lose a digit for each octave.
+  Place* undecided;  // [rows, categories]
+  Place* lasts;      // The result.
+  // With these, and all octaves, a count takes the same instructions as a mass.
+  int32_t fraction_mask = counts ? 0 : 0x7fffff;
+  int32_t leading_one = 1 << (counts ? 24 - kDigits : 23);
 
-  Rows source;
-  const float* peaks;  // Each row's largest logit; null if the source is weights already.
-  float to_octaves;    // log2(e) / temperature
-  float* weights;      // The result, contiguous.
-  float least;         // min-p
-
-  Cut cut;
-  double goal;  // k or p
-  float mass_of_one;
-  unsigned long long* bins;  // [rows, kBins], zero between calls.
-  Place* undecided;          // [rows, categories]
-
-  // Where a row's goal is reached.
-  struct Boundary {
-    uint64_t rest;  // Of the goal, at the start of the bin.
-    uint32_t undecided;
-  };
-  Boundary* boundaries;
-
-  SW_INLINE float peak(int64_t row) const { return peaks != nullptr ? peaks[row] : 0; }
-  SW_INLINE float weight(float value, float peak) const {
-    return peaks != nullptr ? exact::exp2((value - peak) * to_octaves) : value;
-  }
-  // A NaN is in no bin and is always kept, so that the draw refuses its row.
+  // Zeros and NaNs are in none.
   SW_INLINE static int bin(float weight) {
-    return weight > 0 ? static_cast<int>(lesser<uint32_t>(
-                            (kBitsOfOne - bit_cast<uint32_t>(weight)) >> 18, kBins - 1))
-                      : -1;
+    const auto level = [](float value) { return bit_cast<int32_t>(value) >> (23 - kBinBits); };
+    return weight > 0 ? lesser(level(1) - level(weight), kBins - 1) : -1;
   }
-  SW_INLINE uint64_t measure(float weight) const {
-    return cut == Cut::count ? 1 : static_cast<int64_t>(weight * mass_of_one);
+
+  // A measure is units(weight) << shift(its bin).
+  SW_INLINE uint32_t units(float weight) const {
+    const auto bits = bit_cast<int32_t>(weight);
+    const int dropped = greater(127 - octaves - (bits >> 23), 0) + 24 - kDigits;
+    return ((bits & fraction_mask) | leading_one) >> lesser(dropped, 31);
   }
+  SW_INLINE int shift(int bin) const {
+    return counts ? 0 : greater(octaves - ceil_div(bin, 1 << kBinBits), 0);
+  }
+  SW_INLINE uint64_t measure(Place place) const {
+    return uint64_t{units(weight_of(place))} << shift(bin(weight_of(place)));
+  }
+
+  // It is zero only for a row that will be refused.
   SW_INLINE uint64_t goal_for(uint64_t total) const {
-    const double wanted = cut == Cut::count ? goal : std::ceil(goal * static_cast<double>(total));
+    const double wanted = counts ? goal : std::ceil(goal * static_cast<double>(total));
     return lesser(static_cast<uint64_t>(wanted), total);
   }
-  SW_INLINE float kept(float weight) const { return weight < least ? 0 : weight; }
 };
 
-Task plan_on_cuda(const Context& context, const Filter& filter);
+Task plan_on_cuda(const Context& context, const Cut& cut);
 
 }  // namespace stepwell::sampling

@@ -1,21 +1,18 @@
 #include "masses.hpp"
 
-#include <bit>
+#include <numeric>
 #include <stepwell/plugin/cpu.hpp>
 
 namespace stepwell::sampling {
 namespace {
 
-int bits_for(int64_t count) {
-  return static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
-}
-
 template <class Stored>
 void sum_slab(const Masses& masses, int64_t index) {
   using Real = RealFor<Stored>;
   const Rows& rows = masses.draws.weights;
-  const Stored* weights = rows.row<Stored>(index / rows.slabs) + index % rows.slabs * kSlab;
   const int length = rows.slab_length(index % rows.slabs);
+  const ReadyRun<Stored, kSlab> weights(
+      rows.row<Stored>(index / rows.slabs) + index % rows.slabs * kSlab, length);
   typename Format<Real>::Bits largest = 0;
   for (int i = 0; i < length; ++i)
     largest = greater(largest, Format<Real>::bits(convert<Real>(weights[i])));
@@ -25,12 +22,15 @@ void sum_slab(const Masses& masses, int64_t index) {
   const MassScale<Real> scale(slab.exponent);
   const int groups = 1 << masses.group_bits;
   uint64_t* sums = masses.group_sums + index * groups;
+  const int used = ceil_div(length, kGroup);
+  uint64_t each[kSlab];
+  std::fill_n(each + (used - 1) * kGroup, kGroup, 0);
+  SW_LANES
+  for (int i = 0; i < length; ++i) each[i] = scale(convert<Real>(weights[i]));
   uint64_t sum = 0;
-  for (int group = 0; group < groups; ++group) {
-    for (int i = group * kGroup; i < lesser(length, (group + 1) * kGroup); ++i)
-      sum += scale(convert<Real>(weights[i]));
-    sums[group] = sum;
-  }
+  for (int group = 0; group < used; ++group)
+    sums[group] = sum += std::reduce(each + group * kGroup, each + (group + 1) * kGroup);
+  std::fill(sums + used, sums + groups, sum);
   slab.mass = sum;
   if (masses.group_guides == nullptr || sum == 0) return;
   for (int i = 0; i < groups; ++i) {
@@ -67,21 +67,25 @@ void draw_range(const Masses& masses, const Generator& generator, int64_t begin,
     count = std::min({kBatch, end - begin, (row + 1) * draws.per_row - begin});
     const Stored* weights = draws.weights.row<Stored>(row);
     const uint64_t total = masses.row_total(row);
+    if (total == 0) {
+      for (int64_t i = 0; i < count; ++i) draws.output.set(begin + i, 0);
+      continue;
+    }
     RandomBits bits[kBatch];
     for (int64_t i = 0; i < count; ++i) bits[i] = generator(begin + i);
     Masses::Landing landings[kBatch];
-    for (int64_t i = 0; i < count && total != 0; ++i) {
+    for (int64_t i = 0; i < count; ++i) {
       landings[i] = masses.land(row, total, bits[i]);
       __builtin_prefetch(weights + landings[i].first);
     }
     for (int64_t i = 0; i < count; ++i) {
       const Masses::Landing& at = landings[i];
-      const auto group = [&](int k) {
-        return at.first + k < draws.weights.categories ? weights[at.first + k] : Stored{};
-      };
-      draws.output.set(
-          begin + i,
-          total == 0 ? 0 : at.first + Masses::place_in<Stored>(group, at.exponent, at.target));
+      RealFor<Stored> group[kGroup];
+      for (int k = 0; k < kGroup; ++k) {
+        const bool is_there = at.first + k < draws.weights.categories;
+        group[k] = is_there ? convert<RealFor<Stored>>(weights[at.first + k]) : 0;
+      }
+      draws.output.set(begin + i, at.first + Masses::place_in(group, at.exponent, at.target));
     }
   }
 }

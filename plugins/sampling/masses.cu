@@ -11,23 +11,13 @@ constexpr int kTile = kWarp * kGroup;
 constexpr int kTilesPerSlab = kSlab / kTile;
 constexpr int kSlabsPerLane = 4;  // Bounds the rows that a warp can search by itself.
 
-template <class Stored>
-struct GroupOf {
-  Words<kGroup, sizeof(Stored)> words;
-
-  __device__ Stored operator()(int i) const { return words.template get<Stored>(i); }
-  __device__ uint64_t mass(uint32_t exponent) const {
-    const MassScale<RealFor<Stored>> scale(exponent);
-    uint64_t sum = 0;
+template <class Real>
+__device__ uint64_t mass_of(const Weights<Real, kGroup>& group, uint32_t exponent) {
+  const MassScale<Real> scale(exponent);
+  uint64_t sum = 0;
 #pragma unroll
-    for (int i = 0; i < kGroup; ++i) sum += scale(convert<RealFor<Stored>>((*this)(i)));
-    return sum;
-  }
-};
-
-template <class Stored>
-__device__ GroupOf<Stored> load_group(const Rows& rows, int64_t row, int64_t first) {
-  return {load_from<kGroup>(rows.row<Stored>(row), first, rows.categories)};
+  for (const Real weight : group.at) sum += scale(weight);
+  return sum;
 }
 
 // The first pass of a call takes the call's number; the last finds it one back.
@@ -39,34 +29,39 @@ __device__ Generator taken_call(const Draws& draws) {
 }
 
 // Leaves the mass of the team's groups rank, rank + size, ..., and returns the slab's exponent.
-template <class Stored, class Team>
+template <class Reader, class Team>
 __device__ uint32_t weigh_slab(const Rows& rows, SlabOf at, uint64_t* group_masses) {
-  using Layout = Format<RealFor<Stored>>;
-  GroupOf<Stored> groups[kGroupsPerThread];
+  using Real = typename Reader::Real;
+  using Layout = Format<Real>;
+  const Reader reader(rows, at.row);
+  const auto first = [&](int k) {
+    return at.slab * kSlab + (k * Team::kSize + Team::rank()) * kGroup;
+  };
+  typename Reader::template Loaded<kGroup> loaded[kGroupsPerThread];
 #pragma unroll
-  for (int k = 0; k < kGroupsPerThread; ++k) {
-    groups[k] = load_group<Stored>(rows, at.row,
-                                   at.slab * kSlab + (k * Team::kSize + Team::rank()) * kGroup);
-  }
+  for (int k = 0; k < kGroupsPerThread; ++k) loaded[k] = reader.template load<kGroup>(first(k));
+  Weights<Real, kGroup> groups[kGroupsPerThread];
   typename Layout::Bits largest = 0;
 #pragma unroll
-  for (int i = 0; i < kGroupsPerThread * kGroup; ++i) {
-    largest = max(largest, Layout::bits(convert<RealFor<Stored>>(groups[i / kGroup](i % kGroup))));
+  for (int k = 0; k < kGroupsPerThread; ++k) {
+    groups[k] = reader.decode(loaded[k], first(k));
+#pragma unroll
+    for (const Real weight : groups[k].at) largest = max(largest, Layout::bits(weight));
   }
   const uint32_t exponent = Team::merge(Layout::lifted(largest).exponent, Max{});
 #pragma unroll
-  for (int k = 0; k < kGroupsPerThread; ++k) group_masses[k] = groups[k].mass(exponent);
+  for (int k = 0; k < kGroupsPerThread; ++k) group_masses[k] = mass_of(groups[k], exponent);
   return exponent;
 }
 
 // Bound by memory. A block takes a slab.
-template <class Stored>
+template <class Reader>
 __global__ void __launch_bounds__(kThreads) sum_tiles(Masses masses, uint64_t* tile_sums) {
   const SlabOf at(masses.draws.weights, blockIdx.x);
   await_previous_kernel();
   uint64_t group_masses[kGroupsPerThread];
   const uint32_t exponent =
-      weigh_slab<Stored, BlockTeam<kThreads>>(masses.draws.weights, at, group_masses);
+      weigh_slab<Reader, BlockTeam<kThreads>>(masses.draws.weights, at, group_masses);
   __shared__ uint64_t of_tile[kTilesPerSlab];
 #pragma unroll
   for (int k = 0; k < kGroupsPerThread; ++k) {
@@ -90,7 +85,7 @@ __device__ int lane_above(uint64_t running_sum, uint64_t& target) {
 }
 
 // Bound by latency: three trips to memory, for the slabs, the tiles and the weights.
-template <class Stored>
+template <class Reader>
 __global__ void __launch_bounds__(kThreads)
     draw_by_warps(Masses masses, const uint64_t* tile_sums) {
   const Draws& draws = masses.draws;
@@ -100,6 +95,7 @@ __global__ void __launch_bounds__(kThreads)
   await_previous_kernel();
   if (row >= rows.count) return;
 
+  const Reader reader(rows, row);
   Slab slabs[kSlabsPerLane] = {};
   uint32_t exponent = 0;
 #pragma unroll
@@ -115,7 +111,7 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
   for (int k = 0; k < kSlabsPerLane; ++k) own[k] = sum += masses.in_row_units(slabs[k], exponent);
   const auto sums = WarpTeam::running_sum(sum);
-  const bool valid = Format<RealFor<Stored>>::is_valid(exponent);
+  const bool valid = Format<typename Reader::Real>::is_valid(exponent);
   if (!valid || sums.total == 0) {
     if (lane > 0) return;
     draws.output.set(at, 0);
@@ -133,14 +129,14 @@ __global__ void __launch_bounds__(kThreads)
   target = uniform_below(bits.second(), slab.mass);
   const int64_t first =
       int64_t{passed} * kSlab + lane_above(tile_sum, target) * kTile + lane * kGroup;
-  const GroupOf<Stored> group = load_group<Stored>(rows, row, first);
-  if (lane == lane_above(WarpTeam::running_sum(group.mass(slab.exponent)).inclusive, target)) {
-    draws.output.set(at, first + Masses::place_in<Stored>(group, slab.exponent, target));
+  const auto group = reader.template read<kGroup>(first);
+  if (lane == lane_above(WarpTeam::running_sum(mass_of(group, slab.exponent)).inclusive, target)) {
+    draws.output.set(at, first + Masses::place_in(group.at, slab.exponent, target));
   }
 }
 
 // Bound by memory, or by the searches for guides. A block takes a slab; a warp, a short row.
-template <class Stored, class Team>
+template <class Reader, class Team>
 __global__ void __launch_bounds__(kThreads) sum_groups(Masses masses) {
   const Rows& rows = masses.draws.weights;
   const int64_t index = global_thread() / Team::kSize;
@@ -148,7 +144,7 @@ __global__ void __launch_bounds__(kThreads) sum_groups(Masses masses) {
   await_previous_kernel();
   if (index >= rows.count * rows.slabs) return;
   uint64_t group_masses[kGroupsPerThread];
-  const uint32_t exponent = weigh_slab<Stored, Team>(rows, SlabOf(rows, index), group_masses);
+  const uint32_t exponent = weigh_slab<Reader, Team>(rows, SlabOf(rows, index), group_masses);
 
   __shared__ uint64_t all_sums[kThreads * kGroupsPerThread];
   uint64_t* sums = all_sums + threadIdx.x / Team::kSize * Team::kSize * kGroupsPerThread;
@@ -172,7 +168,7 @@ __global__ void __launch_bounds__(kThreads) sum_groups(Masses masses) {
   take_call(masses.draws);
   if (rows.slabs > 1) return;
   // It is the whole row, whose one guide is right as it is, all zeros.
-  const bool valid = Format<RealFor<Stored>>::is_valid(exponent);
+  const bool valid = Format<typename Reader::Real>::is_valid(exponent);
   masses.slab_sums[index] = valid ? total : 0;
   if (!valid || total == 0) masses.draws.refuse(index, valid);
 }
@@ -206,7 +202,7 @@ __global__ void __launch_bounds__(kRowThreads) sum_slabs(Masses masses) {
 }
 
 // Bound by the rate at which the caches serve scattered reads: a draw makes about eight.
-template <class Stored>
+template <class Reader>
 __global__ void __launch_bounds__(kThreads) draw_by_threads(Masses masses) {
   const Draws& draws = masses.draws;
   const int64_t at = global_thread(), row = at / draws.per_row;
@@ -215,12 +211,12 @@ __global__ void __launch_bounds__(kThreads) draw_by_threads(Masses masses) {
   const uint64_t total = masses.row_total(row);
   if (total == 0) return draws.output.set(at, 0);
   const Masses::Landing landing = masses.land(row, total, taken_call(draws)(at));
-  const GroupOf<Stored> group = load_group<Stored>(draws.weights, row, landing.first);
-  draws.output.set(
-      at, landing.first + Masses::place_in<Stored>(group, landing.exponent, landing.target));
+  const auto group = Reader(draws.weights, row).template read<kGroup>(landing.first);
+  draws.output.set(at,
+                   landing.first + Masses::place_in(group.at, landing.exponent, landing.target));
 }
 
-template <class Stored>
+template <class Reader>
 Task plan(const Context& context, Masses masses) {
   const Rows& rows = masses.draws.weights;
   const int64_t slabs = rows.count * rows.slabs, draws = rows.count * masses.draws.per_row;
@@ -232,25 +228,26 @@ Task plan(const Context& context, Masses masses) {
   if (few && !short_rows && rows.slabs <= kWarp * kSlabsPerLane) {
     auto* tile_sums = context.allocate<uint64_t>(slabs * kTilesPerSlab);
     return in_turn(
-        {launcher(sum_tiles<Stored>, slabs, kThreads, masses, tile_sums),
-         launcher(draw_by_warps<Stored>, blocks(draws * kWarp), kThreads, masses, tile_sums)});
+        {launcher(sum_tiles<Reader>, slabs, kThreads, masses, tile_sums),
+         launcher(draw_by_warps<Reader>, blocks(draws * kWarp), kThreads, masses, tile_sums)});
   }
 
   constexpr int kRowThreads = 1024;
   allocate_search_tables(context, masses);
   return in_turn(
-      {short_rows ? launcher(sum_groups<Stored, WarpTeam>, blocks(slabs * kWarp), kThreads, masses)
-                  : launcher(sum_groups<Stored, BlockTeam<kThreads>>, slabs, kThreads, masses),
-       launcher(sum_slabs<RealFor<Stored>, kRowThreads>, rows.slabs > 1 ? rows.count : 0,
+      {short_rows ? launcher(sum_groups<Reader, WarpTeam>, blocks(slabs * kWarp), kThreads, masses)
+                  : launcher(sum_groups<Reader, BlockTeam<kThreads>>, slabs, kThreads, masses),
+       launcher(sum_slabs<typename Reader::Real, kRowThreads>, rows.slabs > 1 ? rows.count : 0,
                 kRowThreads, masses),
-       launcher(draw_by_threads<Stored>, blocks(draws), kThreads, masses)});
+       launcher(draw_by_threads<Reader>, blocks(draws), kThreads, masses)});
 }
 
 }  // namespace
 
 Task plan_on_cuda(const Context& context, Masses masses) {
-  return visit_float(masses.draws.weights.dtype,
-                     [&]<class Stored>(Stored) { return plan<Stored>(context, masses); });
+  return visit_reader(masses.draws.weights, [&]<class Reader>(std::type_identity<Reader>) {
+    return plan<Reader>(context, masses);
+  });
 }
 
 }  // namespace stepwell::sampling

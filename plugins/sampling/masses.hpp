@@ -86,14 +86,14 @@ struct Masses {
   }
 
   // The place in a group at which its running mass passes `target`.
-  template <class Stored, class Group>
-  SW_INLINE static int place_in(const Group& group, uint32_t exponent, uint64_t target) {
-    const MassScale<RealFor<Stored>> scale(exponent);
+  template <class Real>
+  SW_INLINE static int place_in(const Real* group, uint32_t exponent, uint64_t target) {
+    const MassScale<Real> scale(exponent);
     int place = 0;
     uint64_t sum = 0;
     SW_UNROLL
     for (int i = 0; i < kGroup - 1; ++i) {
-      sum += scale(convert<RealFor<Stored>>(group(i)));
+      sum += scale(group[i]);
       place += sum <= target ? 1 : 0;
     }
     return place;

@@ -7,7 +7,7 @@ namespace {
 Task plan(const Context& context, const Operands& operands) {
   require(operands.inputs.size() == 1 && operands.outputs.size() == 1,
           "takes weights, and gives indices");
-  Tensor weights = operands.inputs[0];
+  const Tensor& weights = operands.inputs[0];
   const Tensor& output = operands.outputs[0];
   require(weights.rank() == 2 && output.rank() == 2 && weights.size(0) == output.size(0),
           "takes weights [rows, n] and gives indices [rows, k], not ", weights, " and ", output);
@@ -21,17 +21,17 @@ Task plan(const Context& context, const Operands& operands) {
   if (output.count() == 0) return in_turn({});
 
   std::vector<Task> tasks;
+  Rows rows(weights);
   const bool from_logits = context.option("logits").flag();
   if (from_logits) {
-    weights = context.allocate(DType::f32, weights.shape());
-    tasks.push_back(plan_weights_from_logits(context, operands.inputs[0], weights));
+    tasks.push_back(plan_logits(context, weights, rows));
   } else {
     require(context.option("temperature").number() == 1 && context.option("top_k").integer() == 0 &&
                 context.option("top_p").number() == 1 && context.option("min_p").number() == 0,
             "temperature, top_k, top_p and min_p need logits: true");
   }
   const Draws draws{
-      Rows(weights),
+      rows,
       per_row,
       indices,
       context.random(),

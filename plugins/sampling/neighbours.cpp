@@ -5,6 +5,8 @@
 namespace stepwell::sampling {
 namespace {
 
+constexpr int64_t kParentsPerPiece = 256;
+
 Indices list_of(const Tensor& tensor, int64_t length, const std::string& what, int64_t bound = 0) {
   require(tensor.shape() == Shape{length}, what, " must be [", length, "], not ", tensor);
   return {tensor, what.c_str(), bound};
@@ -36,10 +38,15 @@ Task plan(const Context& context, const Operands& operands) {
                   i == 0,
                   context.option("replacement").flag(),
                   context.label(concat("node {0} is not one of the graph's ", graph.nodes))};
-    tasks.push_back(is_weighted
-                        ? plan_fill(context, WeightedNeighbours{hop, sizes[i],
-                                                                inputs[3].data<uint64_t>(), taken})
-                        : plan_fill(context, UniformNeighbours{hop, sizes[i] * fanouts[i]}));
+    if (is_weighted) {
+      tasks.push_back(
+          plan_fill(context, WeightedNeighbours{hop, sizes[i], inputs[3].data<uint64_t>(), taken}));
+    } else if (context.on_cuda()) {
+      tasks.push_back(plan_fill(context, UniformNeighbours{hop, sizes[i] * fanouts[i]}));
+    } else {
+      tasks.push_back(
+          plan_fill_on_cpu(context, UniformFamilies{{hop, sizes[i]}}, kParentsPerPiece));
+    }
   }
   return in_turn(tasks);
 }

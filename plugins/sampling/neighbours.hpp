@@ -10,11 +10,12 @@
 
 namespace stepwell::sampling {
 
+inline constexpr int kMostFanout = 1024;
 inline constexpr Option kFanout =
     Option::integer("fanout", Option::kRequired, "The most neighbours of a node, for each hop.")
         .list()
         .at_least(1)
-        .at_most(1024);
+        .at_most(kMostFanout);
 inline constexpr Option kReplacement =
     Option::flag("replacement", "false", "Whether a node can draw one edge twice.");
 
@@ -87,23 +88,47 @@ struct UniformNeighbours : Hop {
 
   SW_INLINE void operator()(int64_t at, const Generator& generator) const {
     const int64_t parent = at / fanout;
-    const auto slot = static_cast<int32_t>(at - parent * fanout);
-    const auto [first, degree] = edges_of(parent);
-    const int64_t children = replaces && degree > 0 ? fanout : lesser<int64_t>(degree, fanout);
+    const Csr::Edges edges = edges_of(parent);
+    Bits bits = bits_of(parent, generator);
+    do_child(parent, static_cast<int32_t>(at - parent * fanout), edges,
+             [&](int32_t draw) { return pick(bits, draw, edges.degree); });
+  }
+
+ protected:
+  // The place that a draw takes, or swaps with its own.
+  SW_INLINE uint64_t pick(Bits& bits, int32_t draw, int64_t degree) const {
+    const int32_t taken = replaces ? 0 : draw;
+    return taken + uniform_below(bits(draw), degree - taken);
+  }
+  SW_INLINE bool draws(int64_t degree) const { return degree > (replaces ? 0 : fanout); }
+
+  template <class Pick>
+  SW_INLINE void do_child(int64_t parent, int32_t slot, Csr::Edges edges,
+                          const Pick& pick_of) const {
+    const int64_t children = draws(edges.degree) ? fanout : edges.degree;
     if (slot == 0) set_count(parent, children);
     if (slot >= children) return set_child(parent, slot, kPadding);
-
-    Bits bits = bits_of(parent, generator);
     uint64_t place = slot;
-    if (replaces) {
-      place = uniform_below(bits(slot), degree);
-    } else if (degree > fanout) {
-      place += uniform_below(bits(slot), degree - slot);
-      for (int32_t i = slot - 1; i >= 0; --i) {
-        if (place == i + uniform_below(bits(i), degree - i)) place = i;
+    if (draws(edges.degree)) {
+      place = pick_of(slot);
+      for (int32_t i = replaces ? -1 : slot - 1; i >= 0; --i) {
+        if (place == pick_of(i)) place = i;
       }
     }
-    set_child(parent, slot, first + static_cast<int64_t>(place));
+    set_child(parent, slot, edges.first + static_cast<int64_t>(place));
+  }
+};
+
+// The same for the CPU, where a piece is one parent, and each of its picks is made once.
+struct UniformFamilies : UniformNeighbours {
+  void operator()(int64_t parent, const Generator& generator) const {
+    const Csr::Edges edges = edges_of(parent);
+    Bits bits = bits_of(parent, generator);
+    uint64_t picks[kMostFanout];
+    for (int32_t slot = 0; slot < fanout; ++slot) {
+      picks[slot] = draws(edges.degree) ? pick(bits, slot, edges.degree) : 0;
+      do_child(parent, slot, edges, [&](int32_t draw) { return picks[draw]; });
+    }
   }
 };
 

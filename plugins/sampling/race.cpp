@@ -36,7 +36,7 @@ void finish_row(const Draws& draws, int64_t row, const uint32_t* keys, Runner* r
   int64_t count = 0;
   for (int64_t category = 0; category < draws.weights.categories; ++category) {
     if (keys[category] <= bar) continue;
-    runners[count++] = {keys[category], 0, category};
+    runners[count++] = {keys[category], category};
     if (count < capacity) continue;
     std::nth_element(runners, runners + wanted - 1, runners + count, beats);
     bar = runners[wanted - 1].key;

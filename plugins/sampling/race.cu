@@ -1,16 +1,11 @@
 // A short row is ranked whole, in shared memory. A long one is cut down first: a count of its keys
 // by octave finds the octave of the k-th, and only runners from there up are ranked or sorted.
-#include <cub/device/device_merge_sort.cuh>
-
-#include "race.hpp"
-#include "rows.cuh"
+#include "long_race.cuh"
 
 namespace stepwell::sampling {
 namespace {
 
 constexpr int kLongestShortRow = 256;
-constexpr int kRankedTogether = 4;
-constexpr int64_t kResidentWarps = 64;
 
 template <class Real>
 __device__ void make_keys(const Race& race, const Generator& generator, int64_t row, int64_t first,
@@ -28,7 +23,7 @@ __device__ void make_keys(const Race& race, const Generator& generator, int64_t 
 }
 
 // Bound by its comparisons. A thread has four keys, and counts those of its row that beat each.
-template <class Stored>
+template <class Reader>
 __global__ void __launch_bounds__(kThreads) race_short_rows(Race race, DeviceRandom random) {
   const Draws& draws = race.draws;
   const int quads = race.quads, rows_per_block = kThreads / quads, quad = threadIdx.x % quads;
@@ -45,13 +40,8 @@ __global__ void __launch_bounds__(kThreads) race_short_rows(Race race, DeviceRan
     const bool active = threadIdx.x / quads < rows_per_block && row < draws.weights.count;
     uint32_t own[4] = {};
     if (active) {
-      const auto words =
-          load_from<4>(draws.weights.row<Stored>(row), 4 * quad, draws.weights.categories);
-      RealFor<Stored> weights[4];
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        weights[i] = convert<RealFor<Stored>>(words.template get<Stored>(i));
-      make_keys(race, generator, row, 4 * quad, weights, own);
+      const auto weights = Reader(draws.weights, row).template read<4>(4 * quad);
+      make_keys(race, generator, row, 4 * quad, weights.at, own);
     }
     uint32_t tally = 0;
 #pragma unroll
@@ -65,7 +55,7 @@ __global__ void __launch_bounds__(kThreads) race_short_rows(Race race, DeviceRan
     if (!active) continue;
 
     // Keys of narrow weights are in order as floats too, and float sums use a pipe that is idle.
-    using Compared = std::conditional_t<sizeof(Stored) == 8, uint32_t, float>;
+    using Compared = std::conditional_t<sizeof(typename Reader::Real) == 8, uint32_t, float>;
     Compared beaten[4] = {};
     for (int other = 0; other < quads; ++other) {
       const uint4 loaded = keys_of_quad[threadIdx.x - quad + other];
@@ -97,26 +87,8 @@ __global__ void __launch_bounds__(kThreads) race_short_rows(Race race, DeviceRan
   }
 }
 
-struct Cut {
-  uint32_t least_key;
-  int64_t runners;  // Zero if the row is refused.
-  unsigned long long gathered;
-};
-
-struct LongRace {
-  Race race;
-  Pieces pieces;
-  uint32_t* keys;              // Each row is padded to whole quads.
-  unsigned long long* counts;  // [rows, kOctaves], zero between calls.
-  Cut* cuts;
-  Runner* runners;
-  int64_t capacity;
-
-  __device__ int64_t count(int64_t row) const { return min(cuts[row].runners, capacity); }
-};
-
 // Bound by the arithmetic of its random numbers. A block takes a piece.
-template <class Stored>
+template <class Reader>
 __global__ void __launch_bounds__(kThreads) count_keys(LongRace job) {
   const Race& race = job.race;
   const Piece at(race.draws.weights, job.pieces);
@@ -125,16 +97,15 @@ __global__ void __launch_bounds__(kThreads) count_keys(LongRace job) {
   await_previous_kernel();
   __syncthreads();
   const Generator generator{race.draws.random.key, *race.draws.random.call};
-  for_each_quad<Stored>(race.draws.weights, at,
-                        [&](int64_t first, int, const RealFor<Stored>* weights) {
-                          uint32_t keys[4];
-                          make_keys(race, generator, at.row, first, weights, keys);
-                          reinterpret_cast<uint4*>(job.keys)[race.counter(at.row, first)] = {
-                              keys[0], keys[1], keys[2], keys[3]};
+  const Reader reader(race.draws.weights, at.row);
+  for_each_quad(reader, at, [&](int64_t first, const typename Reader::Real* weights) {
+    uint32_t keys[4];
+    make_keys(race, generator, at.row, first, weights, keys);
+    reinterpret_cast<uint4*>(job.keys)[race.counter(at.row, first)] = {keys[0], keys[1], keys[2],
+                                                                       keys[3]};
 #pragma unroll
-                          for (const uint32_t key : keys)
-                            atomicAdd(counts + (key >> kKeyMantissa), 1);
-                        });
+    for (const uint32_t key : keys) atomicAdd(counts + (key >> kKeyMantissa), 1);
+  });
   __syncthreads();
   for (int i = threadIdx.x; i < kOctaves; i += kThreads) {
     if (counts[i] != 0 && i > 0) atomicAdd(job.counts + at.row * kOctaves + i, counts[i]);
@@ -142,7 +113,7 @@ __global__ void __launch_bounds__(kThreads) count_keys(LongRace job) {
 }
 
 // Bound by latency. A block takes a row, and its threads the octaves from the top down.
-__global__ void __launch_bounds__(kThreads) find_cuts(LongRace job) {
+__global__ void __launch_bounds__(kThreads) find_heats(LongRace job) {
   constexpr int kEach = kOctaves / kThreads;
   const Draws& draws = job.race.draws;
   const int top = kOctaves - 1 - threadIdx.x * kEach;
@@ -160,7 +131,7 @@ __global__ void __launch_bounds__(kThreads) find_cuts(LongRace job) {
   if (global_thread() == 0 && !draws.is_halted()) ++*draws.random.call;
   if (!valid || sums.total < draws.per_row) {
     if (threadIdx.x > 0) return;
-    job.cuts[blockIdx.x] = {};
+    job.heats[blockIdx.x] = {};
     return draws.refuse(blockIdx.x, valid);
   }
   int64_t above = sums.inclusive - sum;
@@ -168,7 +139,7 @@ __global__ void __launch_bounds__(kThreads) find_cuts(LongRace job) {
   for (int i = 0; i < kEach; above += own[i++]) {
     const int64_t with = above + own[i];
     if (above < draws.per_row && with >= draws.per_row)
-      job.cuts[blockIdx.x] = {uint32_t(top - i) << kKeyMantissa, with, 0};
+      job.heats[blockIdx.x] = {uint32_t(top - i) << kKeyMantissa, with, 0};
   }
 }
 
@@ -178,8 +149,8 @@ __global__ void __launch_bounds__(kThreads) gather_runners(LongRace job) {
   const SlabOf at(job.race.draws.weights, gridDim.x - 1 - blockIdx.x);  // The last keys are in L2.
   const int64_t first_quad = at.slab * (kSlab / 4) + threadIdx.x;
   await_previous_kernel();
-  Cut& cut = job.cuts[at.row];
-  const uint32_t least = cut.runners > 0 ? cut.least_key : kInvalid;
+  Heat& heat = job.heats[at.row];
+  const uint32_t least = heat.runners > 0 ? heat.least_key : kInvalid;
   uint4 loaded[kLoads] = {};
 #pragma unroll
   for (int k = 0; k < kLoads; ++k) {
@@ -188,141 +159,35 @@ __global__ void __launch_bounds__(kThreads) gather_runners(LongRace job) {
       loaded[k] = reinterpret_cast<const uint4*>(job.keys)[at.row * job.race.quads + quad];
   }
   if (least == kInvalid) return;
+  const auto for_each_runner = [&](const auto& body) {
 #pragma unroll
-  for (int k = 0; k < kLoads; ++k) {
-    const uint32_t keys[4] = {loaded[k].x, loaded[k].y, loaded[k].z, loaded[k].w};
+    for (int k = 0; k < kLoads; ++k) {
+      const uint32_t keys[4] = {loaded[k].x, loaded[k].y, loaded[k].z, loaded[k].w};
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      if (keys[i] < least) continue;
-      const int64_t slot = atomicAdd(&cut.gathered, 1);
-      if (slot < job.capacity)
-        job.runners[at.row * job.capacity + slot] = {keys[i], uint32_t(at.row),
-                                                     4 * (first_quad + k * kThreads) + i};
-    }
-  }
-}
-
-// Bound by its comparisons. A warp counts those that beat a few runners; `warps` of them share a
-// row.
-__global__ void __launch_bounds__(kThreads) rank_runners(LongRace job, int64_t warps) {
-  const Draws& draws = job.race.draws;
-  const int64_t row = global_thread() / kWarp / warps, warp = global_thread() / kWarp % warps;
-  await_previous_kernel();
-  if (row >= draws.weights.count || draws.is_halted()) return;
-  const Runner* runners = job.runners + row * job.capacity;
-  const int count = job.count(row);
-  for (int64_t i = warp; count == 0 && i < draws.per_row; i += warps)
-    draws.output.set(row * draws.per_row + i, 0);
-  for (int64_t first = warp * kRankedTogether; first < count; first += warps * kRankedTogether) {
-    Runner own[kRankedTogether];
-    int ahead[kRankedTogether] = {};
-#pragma unroll
-    for (int k = 0; k < kRankedTogether; ++k) own[k] = runners[min(first + k, int64_t{count - 1})];
-#pragma unroll 8
-    for (int i = WarpTeam::rank(); i < count; i += kWarp) {
-      const Runner other = runners[i];
-#pragma unroll
-      for (int k = 0; k < kRankedTogether; ++k) ahead[k] += other.beats(own[k]);
-    }
-#pragma unroll
-    for (int k = 0; k < kRankedTogether; ++k) {
-      const int place = warp_merge(ahead[k]);
-      if (place < draws.per_row && WarpTeam::rank() == 0)
-        draws.output.set(row * draws.per_row + place, own[k].category);
-    }
-  }
-}
-
-// Bound by shared memory. A block sorts a row's runners, by a bitonic network in which every
-// exchange has one direction, so that places past the end need no padding.
-__global__ void __launch_bounds__(kThreads) sort_runners(LongRace job) {
-  extern __shared__ uint64_t places[];
-  const Draws& draws = job.race.draws;
-  await_previous_kernel();
-  if (draws.is_halted()) return;
-  const uint32_t count = job.count(blockIdx.x);
-  for (uint32_t i = threadIdx.x; i < count; i += kThreads) {
-    const Runner runner = job.runners[blockIdx.x * job.capacity + i];
-    places[i] = uint64_t{runner.key} << 32 | ~static_cast<uint32_t>(runner.category);
-  }
-  for (uint32_t half = 1; half < count; half *= 2) {
-    for (uint32_t gap = half; gap > 0; gap /= 2) {
-      __syncthreads();
-      for (uint32_t pair = threadIdx.x;; pair += kThreads) {
-        const uint32_t first = 2 * pair - (pair & (gap - 1));
-        const uint32_t second = first ^ (gap == half ? 2 * gap - 1 : gap);
-        if (first >= count) break;
-        if (second >= count) continue;
-        const uint64_t a = places[first], b = places[second];
-        if (a < b) places[first] = b, places[second] = a;
+      for (int i = 0; i < 4; ++i) {
+        if (keys[i] >= least) body(Runner{keys[i], 4 * (first_quad + k * kThreads) + i});
       }
     }
-  }
-  __syncthreads();
-  for (int i = threadIdx.x; i < draws.per_row; i += kThreads)
-    draws.output.set(blockIdx.x * draws.per_row + i, count > 0 ? ~uint32_t(places[i]) : 0);
-}
-
-// Before and after a sort of all rows together. A thread takes a slot.
-template <bool kSorted>
-__global__ void __launch_bounds__(kThreads) around_sort(LongRace job) {
-  const Draws& draws = job.race.draws;
-  const int64_t row = global_thread() / job.capacity, slot = global_thread() % job.capacity;
-  await_previous_kernel();
-  if (row >= draws.weights.count) return;
-  Runner& runner = job.runners[global_thread()];
-  if (!kSorted && slot >= job.count(row)) runner = {kNeverDrawn, uint32_t(row), 0};
-  if (kSorted && slot < draws.per_row && !draws.is_halted())
-    draws.output.set(row * draws.per_row + slot, runner.category);
-}
-
-struct ByRowThenPlace {
-  __device__ bool operator()(const Runner& a, const Runner& b) const {
-    return a.row != b.row ? a.row < b.row : a.beats(b);
-  }
-};
-
-Task plan_sort(const Context& context, const LongRace& job) {
-  const int64_t slots = job.race.draws.weights.count * job.capacity;
-  const auto sort = [=](void* scratch, size_t& bytes, Stream stream) {
-    check(cub::DeviceMergeSort::SortKeys(scratch, bytes, job.runners, slots, ByRowThenPlace{},
-                                         static_cast<cudaStream_t>(stream)));
   };
-  size_t bytes = 0;
-  sort(nullptr, bytes, nullptr);
-  return in_turn({launcher(around_sort<false>, ceil_div(slots, kThreads), kThreads, job),
-                  [=, scratch = context.allocate<char>(bytes)](Stream stream) mutable {
-                    sort(scratch, bytes, stream);
-                  },
-                  launcher(around_sort<true>, ceil_div(slots, kThreads), kThreads, job)});
+  int own = 0;
+  for_each_runner([&](const Runner&) { ++own; });
+  if (!__any_sync(kAllLanes, own > 0)) return;
+  const RunningSum sums = WarpTeam::running_sum(own);
+  const int64_t start = WarpTeam::rank() == 0 ? atomicAdd(&heat.gathered, sums.total) : 0;
+  int64_t slot = WarpTeam::broadcast(start) + sums.inclusive - own;
+  for_each_runner([&](const Runner& runner) {
+    if (slot < job.capacity) job.runners[at.row * job.capacity + slot++] = runner;
+  });
 }
 
-// Ranking takes the square of a row's runners, but any number of warps can share it.
-Task plan_order(const Context& context, const LongRace& job) {
-  constexpr int64_t kMostComparisons = 2 * 4096 * 4096;
-  constexpr int64_t kMostInABlock = (48 << 10) / sizeof(uint64_t);
-  const Rows& rows = job.race.draws.weights;
-  const int64_t wanted = job.race.draws.per_row;
-  const bool is_little = wanted <= 4096 && rows.count * wanted * wanted <= kMostComparisons;
-  if (is_little || wanted <= kWarp) {
-    const int64_t warps =
-        std::clamp<int64_t>(kResidentWarps * context.multiprocessors() / rows.count, 1,
-                            ceil_div(2 * wanted, kRankedTogether));
-    return launcher(rank_runners, ceil_div(rows.count * warps * kWarp, kThreads), kThreads, job,
-                    warps);
-  }
-  if (job.capacity > kMostInABlock || rows.categories > UINT32_MAX) return plan_sort(context, job);
-  return launcher(sort_runners, Grid{rows.count, kThreads, job.capacity * sizeof(uint64_t)}, job);
-}
-
-template <class Stored>
+template <class Reader>
 Task plan(const Context& context, const Race& race) {
   const Rows& rows = race.draws.weights;
   const int64_t wanted = race.draws.per_row, chip = kResidentWarps * context.multiprocessors();
   if (rows.categories <= kLongestShortRow) {
     const int64_t blocks =
         std::min(ceil_div(rows.count, kThreads / race.quads), chip * kWarp / kThreads);
-    return launcher(race_short_rows<Stored>, blocks, kThreads, race,
+    return launcher(race_short_rows<Reader>, blocks, kThreads, race,
                     DeviceRandom(context, race.draws.random));
   }
 
@@ -333,11 +198,11 @@ Task plan(const Context& context, const Race& race) {
                      Pieces(context, rows),
                      context.allocate<uint32_t>(rows.count * race.quads * 4),
                      context.allocate<unsigned long long>(rows.count * kOctaves),
-                     context.allocate<Cut>(rows.count),
+                     context.allocate<Heat>(rows.count),
                      context.allocate<Runner>(rows.count * capacity),
                      capacity};
-  return in_turn({launcher(count_keys<Stored>, job.pieces.count, kThreads, job),
-                  launcher(find_cuts, rows.count, kThreads, job),
+  return in_turn({launcher(count_keys<Reader>, job.pieces.count, kThreads, job),
+                  launcher(find_heats, rows.count, kThreads, job),
                   launcher(gather_runners, rows.count * rows.slabs, kThreads, job),
                   plan_order(context, job)});
 }
@@ -345,8 +210,9 @@ Task plan(const Context& context, const Race& race) {
 }  // namespace
 
 Task plan_on_cuda(const Context& context, const Race& race) {
-  return visit_float(race.draws.weights.dtype,
-                     [&]<class Stored>(Stored) { return plan<Stored>(context, race); });
+  return visit_reader(race.draws.weights, [&]<class Reader>(std::type_identity<Reader>) {
+    return plan<Reader>(context, race);
+  });
 }
 
 }  // namespace stepwell::sampling

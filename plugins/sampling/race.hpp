@@ -28,7 +28,6 @@ SW_INLINE uint32_t key_of(Real weight, float time) {
 
 struct alignas(16) Runner {
   uint32_t key;
-  uint32_t row;
   int64_t category;
 
   // Within a row. Ties go to the lower index.

@@ -8,14 +8,74 @@ namespace stepwell::sampling {
 
 inline constexpr int kThreads = 256;
 
-// kSize neighbours of a row from `first` on, with zeros past its end.
-template <int kSize, class Stored>
-__device__ Words<kSize, sizeof(Stored)> load_from(const Stored* row, int64_t first,
-                                                  int64_t length) {
-  const int count = min(int64_t{kSize}, length - first);
-  if (count <= 0) return {};
-  return GpuPacket<kSize>{first, count, count == kSize && are_vector_aligned(row)}
-      .template load<sizeof(Stored)>(row, sizeof(Stored));
+template <class Real, int kSize>
+struct Weights {
+  Real at[kSize];
+};
+
+// Reads a row as weights, with zeros past its end. Loading and decoding are apart, so that several
+// loads can be in flight. One for logits is made after await_previous_kernel.
+template <class Stored, bool kLogits>
+class RowReader {
+ public:
+  using Real = std::conditional_t<kLogits, float, RealFor<Stored>>;
+  template <int kSize>
+  using Loaded = Words<kSize, sizeof(Stored)>;
+
+  __device__ RowReader(const Rows& rows, int64_t row)
+      : data_(global(rows.row<Stored>(row))),
+        length_(rows.categories),
+        sieve_(kLogits ? rows.sieve.of_row(row) : RowSieve{}) {}
+
+  template <int kSize>
+  __device__ Loaded<kSize> load(int64_t first) const {
+    if (first + kSize <= length_) {
+      return are_vector_aligned(data_) ? load_full<kSize, true>(data_ + first)
+                                       : load_full<kSize, false>(data_ + first);
+    }
+    Loaded<kSize> words;
+#pragma unroll
+    for (int i = 0; i < kSize; ++i)
+      words.set(i,
+                first + i < length_ ? data_[first + i] : convert<Stored>(kLogits ? -INFINITY : 0));
+    return words;
+  }
+
+  template <int kSize>
+  __device__ Weights<Real, kSize> decode(const Loaded<kSize>& words, int64_t first) const {
+    Weights<Real, kSize> weights;
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) weights.at[i] = weigh(words.template get<Stored>(i), first + i);
+    return weights;
+  }
+
+  template <int kSize>
+  __device__ Weights<Real, kSize> read(int64_t first) const {
+    return decode(load<kSize>(first), first);
+  }
+  __device__ Real operator[](int64_t category) const { return weigh(data_[category], category); }
+
+ private:
+  __device__ Real weigh(Stored value, int64_t category) const {
+    if constexpr (kLogits) {
+      return sieve_(convert<float>(value), category);
+    } else {
+      return convert<Real>(value);
+    }
+  }
+
+  const Stored* data_;
+  int64_t length_;
+  RowSieve sieve_;
+};
+
+// Calls body(std::type_identity<Reader>{}).
+template <class Body>
+Task visit_reader(const Rows& rows, const Body& body) {
+  return visit_float(rows.dtype, [&]<class Stored>(Stored) {
+    return rows.sieve.peaks != nullptr ? body(std::type_identity<RowReader<Stored, true>>{})
+                                       : body(std::type_identity<RowReader<Stored, false>>{});
+  });
 }
 
 // Which slab of which row a block or a team has.
@@ -51,26 +111,24 @@ struct Piece {
         end(min(begin + pieces.span, rows.categories)) {}
 };
 
-// Calls body(first, count, values) for each four neighbours in a block's piece, with several loads
-// in flight. `count` is less than four at the end of a row.
-template <class Stored, class Body>
-__device__ void for_each_quad(const Rows& rows, Piece at, const Body& body) {
-  constexpr int kRounds = 4;
-  const Stored* row = rows.row<Stored>(at.row);
-  const int64_t end = at.end;
+// Calls body(first, weights) for each four neighbours in a block's piece, with several loads in
+// flight.
+template <class Reader, class Body>
+__device__ void for_each_quad(const Reader& reader, Piece at, const Body& body) {
+  constexpr int kRounds = 4, kRound = 4 * kThreads;
+  const auto length = static_cast<int>(at.end - at.begin);
 #pragma unroll 1
-  for (int64_t start = at.begin + 4 * threadIdx.x; start < end; start += kRounds * 4 * kThreads) {
-    Words<4, sizeof(Stored)> words[kRounds];
-#pragma unroll
-    for (int i = 0; i < kRounds; ++i) words[i] = load_from<4>(row, start + i * 4 * kThreads, end);
+  for (int start = 4 * threadIdx.x; start < length; start += kRounds * kRound) {
+    const int64_t first = at.begin + start;
+    typename Reader::template Loaded<4> words[kRounds];
 #pragma unroll
     for (int i = 0; i < kRounds; ++i) {
-      const int64_t first = start + i * 4 * kThreads;
-      RealFor<Stored> values[4];
+      if (start + i * kRound < length) words[i] = reader.template load<4>(first + i * kRound);
+    }
 #pragma unroll
-      for (int j = 0; j < 4; ++j)
-        values[j] = convert<RealFor<Stored>>(words[i].template get<Stored>(j));
-      if (first < end) body(first, static_cast<int>(min(int64_t{4}, end - first)), values);
+    for (int i = 0; i < kRounds; ++i) {
+      if (start + i * kRound < length)
+        body(first + i * kRound, reader.decode(words[i], first + i * kRound).at);
     }
   }
 }

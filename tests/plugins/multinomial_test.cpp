@@ -325,6 +325,12 @@ TEST_P(Multinomial, TheCpuOnAnyNumberOfThreadsDrawsTheSameIndices) {
     }
     for (const Filters& filters : kFilters)
       expect_same(normal(20'011, 1, dtype, 3), {20'011, 3, 50, filters.options(kWith)});
+    for (const int64_t categories : {101, 3001}) {
+      for (const char* replacement : {kWith, kWithout}) {
+        expect_same(normal(categories, 1, dtype),
+                    {categories, 150, 40, Filters{1, 90, 0.99}.options(replacement)});
+      }
+    }
   }
 }
 
@@ -348,6 +354,15 @@ TEST_P(HugeMultinomial, CategoriesPassTwoToThe32) {
   for (double& place : places)
     place = static_cast<double>(std::ranges::find(live, place) - live.begin());
   EXPECT_LT(misfit(histogram(places, 6), {1, 2, 3, 4, 5, 0}), kMisfitLimit);
+
+  // So many are sorted, by keys of more than 64 bits.
+  constexpr int64_t kMany = 5000;
+  run.write(weights.rows(kCount - kMany, kCount), Values(kMany, 1e15));
+  Values sorted = drawn(kMany, kWithout);
+  std::ranges::sort(sorted);
+  Values last(kMany);
+  std::iota(last.begin(), last.end(), kCount - kMany);
+  EXPECT_TRUE(sorted == last);
 }
 
 }  // namespace

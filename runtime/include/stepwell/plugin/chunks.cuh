@@ -11,12 +11,11 @@ inline constexpr int kChunkThreads = 256;
 
 // Any alignment and any length, from element `first` of the chunk on. Warps stay whole.
 template <int kSize, class Body>
-__device__ void for_each_packet(const Chunk& chunk, int first, bool aligned, const Body& body) {
+__device__ void for_each_packet(const Chunk& chunk, int first, const Body& body) {
 #pragma unroll 1
   for (int start = first; start < chunk.count; start += kChunkThreads * kSize) {
     const int at = start + threadIdx.x * kSize;
-    const int count = min(kSize, chunk.count - at);
-    body(GpuPacket<kSize>{chunk.begin + at, count, aligned && count == kSize});
+    body(GpuPacket<kSize>{chunk.begin + at, min(kSize, chunk.count - at)});
   }
 }
 

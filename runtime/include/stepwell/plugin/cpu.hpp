@@ -1,29 +1,10 @@
-// Loops on the CPU: threads from the runtime, and vector instructions chosen at run time.
+// Loops on the CPU, over threads from the runtime.
 #pragma once
 
 #include <stepwell/plugin/chunks.hpp>
 #include <stepwell/plugin/packet.hpp>
 
 namespace stepwell::kit {
-
-#ifdef __x86_64__
-template <class Body>
-__attribute__((target("avx2,bmi2,fma"), flatten)) void run_with_avx2(const Body& body) {
-  body();
-}
-#endif
-
-// Runs a copy of `body`, and of all that it calls, that was compiled for this processor's vectors.
-template <class Body>
-void vectorized(const Body& body) {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
-      __builtin_cpu_supports("fma")) {
-    return run_with_avx2(body);
-  }
-#endif
-  body();
-}
 
 // Runs body(begin, end), vectorised, over [0, count) in pieces of `grain`. The pieces do not
 // depend on the number of threads, so neither do the results.

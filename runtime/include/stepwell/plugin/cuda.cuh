@@ -33,15 +33,26 @@ struct Grid {
   unsigned cluster = 1;  // Blocks that see each other's shared memory, from Hopper on.
 };
 
+// Asking also loads the kernel now, and not in a step.
+template <class Kernel>
+cudaFuncAttributes attributes_of(Kernel kernel) {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel));
+  return attributes;
+}
+
+template <class Kernel>
+bool is_for_hopper(Kernel kernel) {
+  return attributes_of(kernel).ptxVersion >= 90;
+}
+
 // A task that launches `kernel` with arguments that are fixed now.
 template <class... Parameters>
 Task launcher(void (*kernel)(Parameters...), Grid grid,
               std::type_identity_t<Parameters>... arguments) {
   require(grid.blocks <= INT32_MAX, "the work needs ", grid.blocks,
           " blocks, and a grid holds 2^31 - 1");
-  cudaFuncAttributes compiled{};
-  check(cudaFuncGetAttributes(&compiled, kernel));  // Also loads it now, and not in a step.
-  const unsigned attribute_count = compiled.ptxVersion < 90 ? 0 : grid.cluster == 1 ? 1 : 2;
+  const unsigned attribute_count = !is_for_hopper(kernel) ? 0 : grid.cluster == 1 ? 1 : 2;
   return [=](Stream stream) {
     if (grid.blocks == 0) return;
     cudaLaunchAttribute attributes[2] = {};
@@ -60,6 +71,31 @@ template <class... Parameters>
 Task launcher(void (*kernel)(Parameters...), int64_t blocks, int threads,
               std::type_identity_t<Parameters>... arguments) {
   return launcher(kernel, Grid{blocks, threads}, arguments...);
+}
+
+// A task for one of CUB's algorithms, as call(scratch, bytes, stream). It runs once now, so that
+// its kernels are not loaded in a step.
+template <class Call>
+Task plan_cub(const Context& context, Call call) {
+  size_t bytes = 0;
+  check(call(nullptr, bytes, nullptr));
+  Task task = [=, scratch = context.allocate<char>(bytes)](Stream stream) mutable {
+    check(call(scratch, bytes, static_cast<cudaStream_t>(stream)));
+  };
+  const Stream side = context.side_stream();
+  task(side);
+  check(cudaStreamSynchronize(static_cast<cudaStream_t>(side)));
+  return task;
+}
+
+// Lets launches of `kernel` ask for all the shared memory there is, and returns how much that is.
+template <class Kernel>
+int open_shared_memory(const Context& context, Kernel kernel) {
+  int most = 0;
+  check(cudaDeviceGetAttribute(&most, cudaDevAttrMaxSharedMemoryPerBlockOptin, context.ordinal()));
+  most -= static_cast<int>(attributes_of(kernel).sharedSizeBytes);
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most));
+  return most;
 }
 
 __device__ inline int64_t global_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }

@@ -69,8 +69,9 @@ struct GpuPacket {
   static constexpr int kLanesPerBlock = SW_BLOCK / kSize;
 
   int64_t begin;
-  int count;      // Elements past it read as zero, and are not written.
-  bool whole;     // It is full, and every array is aligned, so vector accesses are safe.
+  int count;  // Elements past it read as zero, and are not written.
+  // It is known to be full, and every array aligned. If not, each access looks for itself.
+  bool whole = false;
   int ahead = 0;  // If not zero, a load also asks L2 for the packet that is this many elements on.
 
   __device__ static constexpr int size() { return kSize; }
@@ -90,13 +91,19 @@ struct GpuPacket {
     return words;
   }
 
+  template <class Stored, class Loaded, class Real>
+  __device__ static void convert_to(const Loaded& loaded, Real* values) {
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) values[i] = convert<Real>(loaded.template get<Stored>(i));
+  }
+
   template <class Stored, class ValueAt>
   __device__ void store(void* array, const ValueAt& value_at) const {
     Words<kSize, sizeof(Stored)> words;
 #pragma unroll
     for (int i = 0; i < kSize; ++i) words.template set<Stored>(i, value_at(i));
     Stored* to = global(static_cast<Stored*>(array) + begin);
-    if (whole) {
+    if (is_vector(to)) {
       using Vector = VectorOf<sizeof(Stored)>;
 #pragma unroll
       for (int i = 0; i < kSize * sizeof(Stored) / 4; i += Vector::kWords) {
@@ -147,12 +154,18 @@ struct GpuPacket {
     uint32_t at[kWords];
   };
 
+  template <class T>
+  __device__ bool is_vector(const T* address) const {
+    return whole || (count == kSize &&
+                     reinterpret_cast<uintptr_t>(address) % alignof(VectorOf<sizeof(T)>) == 0);
+  }
+
   template <int kWidth, class To>
   __device__ void read(const void* array, To& words) const {
     if constexpr (kSize * kWidth <= sizeof(To) && kSize * kWidth >= 4) {
       const auto* from = global(static_cast<const Unsigned<kWidth>*>(array) + begin);
       prefetch(from + ahead);
-      if (whole) {
+      if (is_vector(from)) {
         using Vector = VectorOf<kWidth>;
 #pragma unroll
         for (int i = 0; i < kSize * kWidth / 4; i += Vector::kWords) {
@@ -169,5 +182,35 @@ struct GpuPacket {
     }
   }
 };
+
+// A full packet, from an address that need be aligned only for one element unless kAligned. It has
+// no branch, so several can be in flight.
+template <int kSize, bool kAligned, class Stored>
+__device__ Words<kSize, sizeof(Stored)> load_full(const Stored* from) {
+  constexpr int kWidth = sizeof(Stored);
+  Words<kSize, kWidth> words;
+  const auto* elements = global(reinterpret_cast<const Unsigned<kWidth>*>(from));
+  if constexpr (kAligned) {
+    __builtin_assume(from != nullptr);
+    words = GpuPacket<kSize>{0, kSize, true}.template load<kWidth>(from, kWidth);
+  } else if constexpr (kWidth == 2) {
+    // All but two of the elements come in aligned pairs, which are then shifted into place.
+    constexpr int kPairs = kSize / 2 - 1;
+    const bool is_odd = reinterpret_cast<uintptr_t>(from) % 4 != 0;
+    const uint32_t lone = elements[is_odd ? 0 : kSize - 2];
+    uint32_t before = lone << 16;
+#pragma unroll
+    for (int i = 0; i < kPairs; ++i) {
+      const uint32_t pair = reinterpret_cast<const uint32_t*>(elements + is_odd)[i];
+      words.at[i] = __funnelshift_l(before, pair, is_odd ? 16 : 0);
+      before = pair;
+    }
+    words.at[kPairs] = __byte_perm(is_odd ? before >> 16 : lone, elements[kSize - 1], 0x5410);
+  } else {
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) words.set(i, elements[i]);
+  }
+  return words;
+}
 
 }  // namespace stepwell::kit

@@ -2,7 +2,7 @@
 // over packets serves both devices: this is the CPU's, and packet.cuh has the GPU's.
 #pragma once
 
-#include <stepwell/scalar.hpp>
+#include <stepwell/plugin/vectors.hpp>
 
 namespace stepwell::kit {
 
@@ -46,6 +46,11 @@ struct CpuPacket {
     const char* data = static_cast<const char*>(array) + begin * width;
     prefetch_after(data, kSize, width);
     return {data};
+  }
+
+  template <class Stored, class Real>
+  SW_INLINE void convert_to(const Loaded& loaded, Real* values) const {
+    convert_run(static_cast<const Stored*>(loaded.data), values, size());
   }
 
   template <class Stored, class ValueAt>
@@ -106,9 +111,8 @@ SW_INLINE decltype(auto) visit_stored(DType dtype, const Body& body) {
 
 template <class Real, class Packet, class Loaded>
 SW_INLINE void decode(const Packet& packet, const Loaded& loaded, DType dtype, Real* values) {
-  visit_stored<Real>(dtype, [&]<class Stored>(Stored) {
-    for_each(packet, [&](int i) { values[i] = convert<Real>(loaded.template get<Stored>(i)); });
-  });
+  visit_stored<Real>(
+      dtype, [&]<class Stored>(Stored) { packet.template convert_to<Stored>(loaded, values); });
 }
 
 }  // namespace stepwell::kit

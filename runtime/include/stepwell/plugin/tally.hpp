@@ -6,6 +6,7 @@
 
 #include <limits>
 #include <stepwell/plugin/chunks.hpp>
+#include <stepwell/plugin/vectors.hpp>
 
 namespace stepwell::kit {
 
@@ -86,8 +87,9 @@ class LaneTally {
   void add(const Stored* values, int count) {
     const int whole = count / kLanes * kLanes;
     for (int at = 0; at < whole; at += kLanes) {
+      const ReadyRun<Stored, kLanes> run(values + at, kLanes);
       SW_LANES
-      for (int lane = 0; lane < kLanes; ++lane) add(lane, convert<Real>(values[at + lane]));
+      for (int lane = 0; lane < kLanes; ++lane) add(lane, convert<Real>(run[lane]));
     }
     for (int lane = 0; lane < count % kLanes; ++lane) {
       add(lane, convert<Real>(values[whole + lane]));

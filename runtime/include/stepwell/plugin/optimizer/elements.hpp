@@ -25,8 +25,6 @@ class Elements {
   SW_INLINE Elements(const Packet& packet, const Storage& storage, Layout layout,
                      const void* gradients)
       : packet_(packet), storage_(storage), layout_(layout) {
-    const auto weights = load(storage.weight, layout.weight);
-    const auto raw_gradients = load(gradients, layout.gradient);
     const auto masters =
         load(layout.has_master() ? storage.master : nullptr, layout.master_dtype());
     Loaded moments[kStates];
@@ -40,6 +38,9 @@ class Elements {
       }
     }
 
+    // The caller's arrays come last: if they are not aligned, their loads are waited for at once.
+    const auto weights = load(storage.weight, layout.weight);
+    const auto raw_gradients = load(gradients, layout.gradient);
     decode(packet, weights, layout.weight, weight);
     decode(packet, raw_gradients, layout.gradient, gradient);
     if constexpr (kSingle) join_masters(masters);

@@ -56,12 +56,6 @@ struct UpdateWork {
     __syncthreads();
     return *reinterpret_cast<const Step*>(bytes);
   }
-
-  template <int kSize, class Body>
-  __device__ void for_each_packet(const Body& body, int first = 0) const {
-    kit::for_each_packet<kSize>(chunk, first, is_aligned(), body);
-  }
-  __device__ bool is_aligned() const { return are_vector_aligned(storage.weight, gradients); }
 };
 
 template <class Formula, class Family>
@@ -75,7 +69,7 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
   const Step updater = work.make_updater<Step>(arguments).decided(arguments);
   if (arguments.step->halt | arguments.step->skip || work.gradients == nullptr) return;
   Real weights = 0, directions = 0;
-  work.for_each_packet<kPacket>([&]<class Packet>(const Packet& packet) {
+  for_each_packet<kPacket>(work.chunk, 0, [&]<class Packet>(const Packet& packet) {
     typename Step::template ElementsIn<Packet> elements(
         packet, work.storage, Family::resolve(work.storage.layout), work.gradients);
     updater.find_directions(packet, elements);
@@ -113,8 +107,9 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
   if (work.gradients == nullptr) return;
   if (skip) {
     if (!arguments.zero_grad) return;
-    return work.for_each_packet<kPacket>(
-        [&](const auto& packet) { zero_gradients<Real>(packet, work.gradients, layout.gradient); });
+    return for_each_packet<kPacket>(work.chunk, 0, [&](const auto& packet) {
+      zero_gradients<Real>(packet, work.gradients, layout.gradient);
+    });
   }
 
   auto tally = Tally<Real>::empty();
@@ -128,10 +123,10 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
   };
   int done = 0;
   if constexpr (Family::kIsUsual) {  // Whole packets get a copy with no bounds to check.
-    if (work.is_aligned())
+    if (are_vector_aligned(storage.weight, work.gradients))
       done = for_each_whole_packet<kPacket>(work.chunk, UpdateShape<Family>::prefetches(), update);
   }
-  work.for_each_packet<kPacket>(update, done);
+  for_each_packet<kPacket>(work.chunk, done, update);
 
   const FloatValues weights{storage.weight, layout.weight};
   hand_in_brief(table, work.chunk, make_brief(table, work.chunk, tally, weights),
