@@ -14,6 +14,21 @@ float* scalar(const Tensor& tensor, const char* what) {
   return tensor.data<float>();
 }
 
+// A row that fits is worked on as floats, and padded so that every loop is whole vectors.
+template <class Stored>
+float do_row_on_cpu(const CrossEntropy& job, int64_t row) {
+  constexpr int kMostStaged = 1 << 14;
+  if (job.classes > kMostStaged) return job.do_row<Stored, kLanes>(SoloTeam{}, row);
+  const int padded = ceil_div(job.classes, kLanes) * kLanes;
+  float values[kMostStaged];
+  std::fill_n(values + padded - kLanes, kLanes, -INFINITY);
+  convert_run(static_cast<const Stored*>(job.logits) + row * job.classes, values, job.classes);
+  const CrossEntropy::Target target = job.target(row);
+  const auto softmax = job.differentiate<kLanes>(SoloTeam{}, target, values, values, padded);
+  convert_run(values, static_cast<Stored*>(job.gradient) + row * job.classes, job.classes);
+  return job.loss_of(row, target, softmax);
+}
+
 }  // namespace
 
 CrossEntropy CrossEntropy::of(const Context& context, const Operands& operands) {
@@ -52,7 +67,7 @@ Task CrossEntropy::plan(const Context& context, DType dtype) const {
   return visit_stored<float>(dtype, [&]<class Stored>(Stored) -> Task {
     return [=](Stream) {
       parallel_each(context, job.rows, ceil_div(kLogitsPerPiece, job.classes), [&](int64_t row) {
-        job.partial_losses[row] = job.do_row<Stored, kLanes>(SoloTeam{}, row);
+        job.partial_losses[row] = do_row_on_cpu<Stored>(job, row);
       });
       job.average(SoloTeam{}, job.rows);
     };

@@ -126,8 +126,15 @@ TEST_P(Dense, BackwardAgreesWithFloat64) {
 
 TEST_P(Dense, CrossEntropyAgreesWithFloat64) {
   for (const DType dtype : kDTypes) {
-    for (const auto& [rows, classes] :
-         {std::pair(1L, 1L), {257L, 10L}, {1100L, 21L}, {5L, 1003L}, {2L, 5000L}}) {
+    for (const auto& [rows, classes] : {std::pair(1L, 1L),
+                                        {257L, 10L},
+                                        {1100L, 21L},
+                                        {37L, 63L},
+                                        {9L, 250L},
+                                        {5L, 1003L},
+                                        {3L, 4001L},
+                                        {2L, 50'257L},
+                                        {2L, 128'256L}}) {
       Values logits = normal(rows * classes, 1, dtype, 3);
       logits[0] = 200;  // Overflows a softmax that does not subtract the peak.
       const Values labels = integers(rows, classes, 2);
