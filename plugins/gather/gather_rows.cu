@@ -11,6 +11,8 @@ constexpr int kMostRows = 512;  // In a tile.
 constexpr int kLineBytes = 128;
 // These fill the bus, and leave the rest of the chip to whatever runs beside them.
 constexpr int kHostBlocks = 64;
+constexpr int kWidestShortRow = 8;  // In units.
+constexpr int kShortRowUnits = 4;   // For each thread.
 
 template <class Unit>
 constexpr int kUnitsPerThread = lesser<int>(64 / sizeof(Unit), 16);
@@ -47,6 +49,8 @@ struct Tiles {
   uint32_t segments, width, height;
   uint32_t reciprocal;  // Of twice the width, in units of 2^-32.
   uint32_t line_mask;   // If it is set, threads line up with the source's cache lines.
+
+  __device__ uint32_t row_of(uint32_t unit) const { return __umulhi(2 * unit, reciprocal); }
 };
 
 // Bound by memory. One thread a row finds its two addresses; then the threads lie over the tile as
@@ -80,7 +84,7 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
       for (int k = 0; k < kUnits; ++k) {
         if (k % kRound == 0 && k * kThreads >= height * tiles.width) break;
-        const uint32_t at = k * kThreads + threadIdx.x, row = __umulhi(2 * at, tiles.reciprocal);
+        const uint32_t at = k * kThreads + threadIdx.x, row = tiles.row_of(at);
         const Route route = routes[min(row, height - 1)];
         const auto address = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(route.from));
         const int column = at - row * tiles.width - (address / sizeof(Unit) & tiles.line_mask);
@@ -99,6 +103,36 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+// For rows of a few units, all on the GPU. Bound by its two trips to memory, for the index and for
+// the row. Each unit finds its own addresses, so no barrier comes between them.
+template <class Unit>
+__global__ void __launch_bounds__(kThreads)
+    short_rows_kernel(const __grid_constant__ Lookup lookup, Tiles tiles) {
+  const int64_t first_row = int64_t{blockIdx.x} * tiles.height;
+  const auto height = static_cast<uint32_t>(min(int64_t{tiles.height}, tiles.rows - first_row));
+  const auto for_each_unit = [&](const auto& body) {
+#pragma unroll
+    for (int k = 0; k < kShortRowUnits; ++k) {
+      const uint32_t at = k * kThreads + threadIdx.x, row = tiles.row_of(at);
+      if (row < height) body(k, first_row + row, at - row * tiles.width);
+    }
+  };
+  await_previous_kernel();
+  int64_t indices[kShortRowUnits];
+  for_each_unit([&](int k, int64_t row, uint32_t) { indices[k] = lookup.indices[row]; });
+  if (lookup.reporter.step->halted) return;
+  Unit units[kShortRowUnits] = {};
+  for_each_unit([&](int k, int64_t row, uint32_t column) {
+    const int64_t position = lookup.position(row, indices[k]);
+    if (position < 0) return;
+    const char* from = lookup.table.shard(position).row(position);
+    units[k] = reinterpret_cast<const Unit*>(global(from))[column];
+  });
+  for_each_unit([&](int k, int64_t row, uint32_t column) {
+    reinterpret_cast<Unit*>(global(lookup.output_row(row)))[column] = units[k];
+  });
+}
+
 template <class Unit, class Move>
 Task launch(const Context& context, const Routes& routes, int64_t rows, int64_t row_bytes,
             Move move) {
@@ -110,8 +144,11 @@ Task launch(const Context& context, const Routes& routes, int64_t rows, int64_t 
   const int64_t lines = ceil_div(row_width + line - 1, line);
   const int64_t segments = ceil_div(lines * line, kTileUnits);
   const int64_t width = ceil_div(lines, segments) * line;
-  const int64_t height =
-      std::min({kTileUnits / width, int64_t{kMostRows}, ceil_div(rows, context.multiprocessors())});
+  const bool is_short = std::is_same_v<Move, Copy> && routes.requests.positions == nullptr &&
+                        width <= kWidestShortRow;
+  const int64_t height = lesser(ceil_div(rows, context.multiprocessors()),
+                                is_short ? kThreads * kShortRowUnits / width
+                                         : lesser<int64_t>(kTileUnits / width, kMostRows));
   const Tiles tiles{rows,
                     row_width,
                     ceil_div(rows, height) * segments,
@@ -120,6 +157,10 @@ Task launch(const Context& context, const Routes& routes, int64_t rows, int64_t 
                     static_cast<uint32_t>(height),
                     static_cast<uint32_t>((int64_t{1} << 31) / width + 1),
                     static_cast<uint32_t>(line - 1)};
+  if constexpr (std::is_same_v<Move, Copy>) {
+    if (is_short)
+      return launcher(short_rows_kernel<Unit>, tiles.count, kThreads, routes.lookup, tiles);
+  }
   return launcher(gather_kernel<Unit, Move>,
                   lesser<int64_t>(tiles.count, from_host ? kHostBlocks : INT32_MAX), kThreads,
                   routes, tiles, move);

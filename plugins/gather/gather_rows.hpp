@@ -23,8 +23,8 @@ struct Lookup {
   SW_INLINE char* output_row(int64_t at) const { return output + at * output_stride; }
 
   // Negative for a row of zeros.
-  SW_INLINE int64_t position(int64_t at) const {
-    const int64_t index = indices[at];
+  SW_INLINE int64_t position(int64_t at) const { return position(at, indices[at]); }
+  SW_INLINE int64_t position(int64_t at, int64_t index) const {
     if (is_within(index, table.rows())) return table.position(index);
     if (!is_padded || index != kPadding) report(index, at);
     return -1;
