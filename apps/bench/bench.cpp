@@ -38,8 +38,8 @@ void run(const Request& request) {
   if (!request.optimizer.empty()) cases.push_back(optimizer_case(request.optimizer));
   keep_selected(cases, request.filters, on_gpu);
   TimedByOp ops;
-  for (const auto add :
-       {add_optimizer_ops, add_numerics_ops, add_sampling_ops, add_gather_ops, add_training_ops}) {
+  for (const auto add : {add_optimizer_ops, add_numerics_ops, add_sampling_ops, add_gather_ops,
+                         add_graph_ops, add_training_ops}) {
     add(ops);
   }
 

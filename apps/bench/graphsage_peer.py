@@ -23,18 +23,25 @@ def power_law_graph() -> tuple[Tensor, Tensor]:
     return offsets, ends.flip(0).flatten()[order].int()
 
 
+def sample_hop(
+    offsets: Tensor, neighbours: Tensor, nodes: Tensor, fanout: int
+) -> tuple[Tensor, Tensor]:
+    first = offsets[nodes]
+    degree = (offsets[nodes + 1] - first)[:, None]
+    slot = torch.arange(fanout, device=nodes.device)
+    point = slot + torch.rand(len(nodes), fanout, device=nodes.device)
+    place = torch.where(degree > fanout, (point * degree / fanout).long(), slot)
+    edge = first[:, None] + place.minimum(degree - 1).clamp(min=0)
+    children = neighbours[edge.clamp(max=len(neighbours) - 1)]
+    return torch.cat([nodes, children.flatten()]), degree.clamp(max=fanout)
+
+
 @torch.compile(dynamic=False)
 def sample(offsets: Tensor, neighbours: Tensor, nodes: Tensor) -> tuple[Tensor, list[Tensor]]:
     counts = []
     for fanout in FANOUTS:
-        first = offsets[nodes]
-        degree = (offsets[nodes + 1] - first)[:, None]
-        slot = torch.arange(fanout, device="cuda")
-        point = slot + torch.rand(len(nodes), fanout, device="cuda")
-        place = torch.where(degree > fanout, (point * degree / fanout).long(), slot)
-        edge = first[:, None] + place.minimum(degree - 1).clamp(min=0)
-        nodes = torch.cat([nodes, neighbours[edge.clamp(max=len(neighbours) - 1)].flatten()])
-        counts.append(degree.clamp(max=fanout))
+        nodes, count = sample_hop(offsets, neighbours, nodes, fanout)
+        counts.append(count)
     return nodes, counts
 
 

@@ -45,6 +45,7 @@ void add_numerics(Cases& cases) {
   add_statistics("f32", "2^28", {1 << 28});
   add_statistics("f32", "2^27", {1 << 27});
   add_statistics("bf16", "2^28", {1 << 28});
+  add_statistics("f8e4m3", "2^28", {1 << 28});
   add_statistics("bf16", "2^16", {1 << 16});
   Sizes twice;
   for (const int64_t size : model_sizes("gpt2")) twice.insert(twice.end(), 2, size);

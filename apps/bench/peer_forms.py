@@ -128,6 +128,8 @@ def statistics_forms(work: Work) -> list[Form]:
         tensors = [random(work, size) for size in work["sizes"]]
         return lambda: [function(tensor) for tensor in tensors]
 
+    if work["dtype"] not in DTYPES:  # PyTorch does not reduce fp8.
+        return []
     torch._dynamo.config.recompile_limit = 100
     return [
         Form("PyTorch", lambda: of_each(statistics)),
@@ -211,6 +213,20 @@ def cross_entropy(work: Work) -> Run:
     return lambda: torch.autograd.grad(torch.nn.functional.cross_entropy(logits, labels), logits)
 
 
+def neighbours(work: Work) -> Run:
+    offsets = torch.arange(work["nodes"] + 1) * work["degree"]
+    edges = torch.randint(work["nodes"], (work["nodes"] * work["degree"],))
+    seeds = torch.randint(work["nodes"], (work["seeds"],))
+    return partial(graphsage_peer.sample_hop, offsets, edges, seeds, work["fanout"])
+
+
+def tree_mean(work: Work) -> Run:
+    """Every parent has all of its children, and this knows it."""
+    parents, fanout = work["parents"], work["fanout"]
+    rows = random(work, parents * (1 + fanout), work["columns"])
+    return lambda: torch.cat([rows[:parents], rows[parents:].view(parents, fanout, -1).mean(1)], 1)
+
+
 def train_forms(work: Work) -> list[Form]:
     arguments = work["rows"], work["batch"], work["widths"], work["dtype"] == "bf16"
     scan = partial(peer_training.mlp_in_jax, *arguments)
@@ -243,6 +259,8 @@ def of(work: Work) -> list[Form]:
         "normal": fill,
         "dropout_mask": fill,
         "cross_entropy": cross_entropy,
+        "neighbours": neighbours,
+        "tree_mean": tree_mean,
     }
     op = work["op"]
     if op == "enqueue":

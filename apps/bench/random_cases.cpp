@@ -22,7 +22,10 @@ class Sweep {
         {"state", one_of({"full", "full", "full", "bf16", "compact"})}};
     return with_tensors(work, elements() / 2 + 1);
   }
-  Work statistics() { return with_tensors({{"op", "statistics"}, {"dtype", dtype()}}, elements()); }
+  Work statistics() {
+    const char* stored = random_() % 8 == 0 ? "f8e4m3" : dtype();
+    return with_tensors({{"op", "statistics"}, {"dtype", stored}}, elements());
+  }
   Work reduce() {
     const int64_t count = elements();
     const int64_t columns = between(1, count);
@@ -72,6 +75,24 @@ class Sweep {
             {"rows", count / classes},
             {"classes", classes}};
   }
+  Work graph() {
+    const int64_t fanout = between(2, 32);
+    if (random_() % 2 == 0) {
+      return {{"op", "neighbours"},
+              {"nodes", between(1000, largest_ / 256)},
+              {"degree", between(2, 64)},
+              {"seeds", between(16, largest_ / 256)},
+              {"fanout", fanout}};
+    }
+    const int64_t columns = between(8, 1024);
+    return {{"op", "tree_mean"},
+            {"dtype", one_of({"f32", "bf16", "f16"})},
+            {"parents", elements() / 2 / columns / fanout + 1},
+            {"fanout", fanout},
+            {"columns", columns},
+            {"offset", offset()}};
+  }
+
   Work train() {
     Sizes widths = {between(4, 2048)};
     for (auto layers = random_() % 4; layers > 0; --layers) widths.push_back(between(16, 1024));
@@ -128,10 +149,10 @@ std::string name_of(const Work& work) {
 }  // namespace
 
 std::vector<Case> random_cases(uint64_t seed, int count, bool on_gpu) {
-  constexpr std::array kKinds = {&Sweep::step,  &Sweep::statistics,    &Sweep::reduce,
-                                 &Sweep::draws, &Sweep::gather,        &Sweep::step,
-                                 &Sweep::fill,  &Sweep::cross_entropy, &Sweep::reduce,
-                                 &Sweep::draws, &Sweep::prepared,      &Sweep::train};
+  constexpr std::array kKinds = {
+      &Sweep::step,     &Sweep::statistics, &Sweep::reduce,        &Sweep::draws,  &Sweep::gather,
+      &Sweep::step,     &Sweep::fill,       &Sweep::cross_entropy, &Sweep::reduce, &Sweep::draws,
+      &Sweep::prepared, &Sweep::train,      &Sweep::graph};
   Sweep sweep(seed, on_gpu);
   std::vector<Case> cases = {named_cases().front()};  // The limit that shares are of.
   for (int i = 0; i < count; ++i) {

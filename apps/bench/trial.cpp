@@ -5,6 +5,17 @@
 #include <random>
 
 namespace bench {
+namespace {
+
+// Divided by 256, an e4m3 is an f16 with eight of its bits. It returns those.
+char truncate_to_e4m3(double& value) {
+  const sw::Float16 half{
+      static_cast<uint16_t>(sw::convert<sw::Float16>(value / 256).bits & 0xbf80)};
+  value = half.value() * 256;
+  return static_cast<char>((half.bits >> 8 & 0x80) | (half.bits >> 7 & 0x7f));
+}
+
+}  // namespace
 
 sw::DType Trial::dtype() const {
   const auto* name = std::ranges::find(sw::kDTypeNames, work.value("dtype", "f32"));
@@ -77,8 +88,12 @@ RandomFill::RandomFill(sw::Runtime& runtime, sw::DType dtype, Kind kind)
       kind == Kind::normal ? std::accumulate(values_.begin(), values_.end(), 0.0) / kPeriod : 0;
   for (double& value : values_) value -= drift;
   std::vector<char> bytes(pool_.bytes());
-  sw::convert_array(values_.data(), sw::DType::f64, bytes.data(), dtype, kPeriod);
-  sw::convert_array(bytes.data(), dtype, values_.data(), sw::DType::f64, kPeriod);
+  if (dtype == sw::DType::f8e4m3) {
+    std::ranges::transform(values_, bytes.begin(), truncate_to_e4m3);
+  } else {
+    sw::convert_array(values_.data(), sw::DType::f64, bytes.data(), dtype, kPeriod);
+    sw::convert_array(bytes.data(), dtype, values_.data(), sw::DType::f64, kPeriod);
+  }
   runtime.upload(pool_, bytes.data());
   for (const double value : values_)
     running_squares_.push_back(running_squares_.back() + value * value);

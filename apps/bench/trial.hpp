@@ -40,6 +40,7 @@ void add_optimizer_ops(TimedByOp& ops);
 void add_numerics_ops(TimedByOp& ops);
 void add_sampling_ops(TimedByOp& ops);
 void add_gather_ops(TimedByOp& ops);
+void add_graph_ops(TimedByOp& ops);
 void add_training_ops(TimedByOp& ops);
 
 // Random values for tensors of any size. They repeat with a period that no kernel can exploit.
