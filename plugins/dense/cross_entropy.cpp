@@ -6,6 +6,7 @@ namespace stepwell::dense {
 namespace {
 
 constexpr int64_t kLogitsPerPiece = 1 << 12;
+constexpr int64_t kMostPieces = 32;  // Each has room for a row, which takes cache.
 constexpr int kLanes = 16;
 
 float* scalar(const Tensor& tensor, const char* what) {
@@ -14,13 +15,12 @@ float* scalar(const Tensor& tensor, const char* what) {
   return tensor.data<float>();
 }
 
-// A row that fits is worked on as floats, and padded so that every loop is whole vectors.
+int padded_classes(const CrossEntropy& job) { return ceil_div(job.classes, kLanes) * kLanes; }
+
+// A row is worked on as floats, and padded so that every loop is whole vectors.
 template <class Stored>
-float do_row_on_cpu(const CrossEntropy& job, int64_t row) {
-  constexpr int kMostStaged = 1 << 14;
-  if (job.classes > kMostStaged) return job.do_row<Stored, kLanes>(SoloTeam{}, row);
-  const int padded = ceil_div(job.classes, kLanes) * kLanes;
-  float values[kMostStaged];
+float do_row_on_cpu(const CrossEntropy& job, int64_t row, float* values) {
+  const int padded = padded_classes(job);
   std::fill_n(values + padded - kLanes, kLanes, -INFINITY);
   convert_run(static_cast<const Stored*>(job.logits) + row * job.classes, values, job.classes);
   const CrossEntropy::Target target = job.target(row);
@@ -64,10 +64,14 @@ Task CrossEntropy::plan(const Context& context, DType dtype) const {
   if constexpr (kWithCuda) {
     if (context.on_cuda()) return plan_on_cuda(context, job, dtype);
   }
+  const int64_t grain = greater(ceil_div(kLogitsPerPiece, classes), ceil_div(rows, kMostPieces));
+  auto* scratch = context.allocate<float>(ceil_div(rows, grain) * padded_classes(job));
   return visit_stored<float>(dtype, [&]<class Stored>(Stored) -> Task {
     return [=](Stream) {
-      parallel_each(context, job.rows, ceil_div(kLogitsPerPiece, job.classes), [&](int64_t row) {
-        job.partial_losses[row] = do_row_on_cpu<Stored>(job, row);
+      parallel_ranges(context, job.rows, grain, [&](int64_t begin, int64_t end) {
+        float* values = scratch + begin / grain * padded_classes(job);
+        for (int64_t row = begin; row < end; ++row)
+          job.partial_losses[row] = do_row_on_cpu<Stored>(job, row, values);
       });
       job.average(SoloTeam{}, job.rows);
     };

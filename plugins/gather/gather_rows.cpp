@@ -64,9 +64,15 @@ Task plan(const Context& context, const Operands& operands) {
   }
   const int64_t width = gather.table.count(1);
   if (!converts(gather.table, gather.output, gather.scale)) {
-    const int64_t bytes = width * width_of(gather.table.dtype());
-    return gather_on_cpu(context, gather,
-                         [bytes](const char* from, char* to) { std::copy_n(from, bytes, to); });
+    const auto copying = [&](auto bytes) {
+      return gather_on_cpu(context, gather,
+                           [bytes](const char* from, char* to) { std::memcpy(to, from, bytes); });
+    };
+    // Rows as short as labels take less time than a call.
+    const size_t bytes = width * width_of(gather.table.dtype());
+    return bytes == 4   ? copying(std::integral_constant<size_t, 4>{})
+           : bytes == 8 ? copying(std::integral_constant<size_t, 8>{})
+                        : copying(bytes);
   }
   return visit_conversion(gather.table, gather.output, [&]<class From, class To>(From, To) {
     return gather_on_cpu(

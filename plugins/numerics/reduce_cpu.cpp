@@ -27,12 +27,19 @@ Total reduce_run(const Rule& rule, Total total, const Stored* values, int64_t co
   Total lanes[kLanes];
   std::fill_n(lanes, kLanes, rule.empty());
   int64_t done = 0;
-  for (; done + kLanes <= count; done += kLanes) {
-    prefetch_after(values + done, kLanes, sizeof(Stored));
-    const ReadyRun<Stored, kLanes> run(values + done, kLanes);
-    SW_LANES
-    for (int i = 0; i < kLanes; ++i) lanes[i] = rule.add(lanes[i], run[i]);
-  }
+  const auto add_runs_of = [&]<int kLength>(std::integral_constant<int, kLength>) {
+    for (; done + kLength <= count; done += kLength) {
+      const ReadyRun<Stored, kLength> run(values + done, kLength);
+      for (int at = 0; at < kLength; at += kLanes) {
+        prefetch_after(values + done + at, kLanes, sizeof(Stored));
+        SW_LANES
+        for (int i = 0; i < kLanes; ++i) lanes[i] = rule.add(lanes[i], run[at + i]);
+      }
+    }
+  };
+  // Values that were widened only just now are slow to load.
+  if constexpr (std::is_same_v<Stored, Float16>) add_runs_of(std::integral_constant<int, 256>{});
+  add_runs_of(std::integral_constant<int, kLanes>{});
   // The last values come as a whole run too, of which the first were added already.
   const auto added = static_cast<int>(done + kLanes - count);
   const ReadyRun<Stored, kLanes> run(values + count - kLanes, kLanes);
