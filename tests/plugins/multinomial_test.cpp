@@ -325,7 +325,7 @@ TEST_P(Multinomial, TheCpuOnAnyNumberOfThreadsDrawsTheSameIndices) {
     }
     for (const Filters& filters : kFilters)
       expect_same(normal(20'011, 1, dtype, 3), {20'011, 3, 50, filters.options(kWith)});
-    for (const int64_t categories : {101, 3001}) {
+    for (const int64_t categories : {101, 256, 3001}) {
       for (const char* replacement : {kWith, kWithout}) {
         expect_same(normal(categories, 1, dtype),
                     {categories, 150, 40, Filters{1, 90, 0.99}.options(replacement)});
