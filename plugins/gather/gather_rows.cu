@@ -11,7 +11,7 @@ constexpr int kMostRows = 512;  // In a tile.
 constexpr int kLineBytes = 128;
 // These fill the bus, and leave the rest of the chip to whatever runs beside them.
 constexpr int kHostBlocks = 64;
-constexpr int kWidestShortRow = 8;  // In units.
+constexpr int kWidestShortRow = 4;  // In units.
 constexpr int kShortRowUnits = 4;   // For each thread.
 
 template <class Unit>

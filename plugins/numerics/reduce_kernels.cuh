@@ -123,8 +123,8 @@ __global__ void __launch_bounds__(kReduceThreads)
     along.job.store(split * along.outputs + offsets.to, total);
 }
 
-// Short rows that lie end to end. A block copies a tile of them to shared memory with full vectors,
-// and then `lanes` threads take each row.
+// Short rows that lie end to end. A block copies a tile of them to shared memory, and then `lanes`
+// threads take each row.
 struct ShortRows {
   Reduction job;
   int64_t rows;
@@ -134,23 +134,28 @@ struct ShortRows {
 template <class Stored, class Rule>
 __global__ void __launch_bounds__(kReduceThreads)
     short_rows_kernel(const __grid_constant__ ShortRows plan, Rule rule) {
-  using Vectors = VectorsOf<Stored>;
   __shared__ uint4 tile[kTileBytes / kVectorBytes];
   const int64_t first_row = int64_t{blockIdx.x} * plan.rows_per_tile;
   const int rows = min(int64_t{plan.rows_per_tile}, plan.rows - first_row);
   const Stored* from = static_cast<const Stored*>(plan.job.input) + first_row * plan.length;
   await_previous_kernel();
 
-  typename Vectors::Vector loaded[kReduceLoads];
+  const int count = rows * plan.length;
+  if (are_vector_aligned(from, from + count)) {
+    uint4 loaded[kReduceLoads];
 #pragma unroll
-  for (int i = 0; i < kReduceLoads; ++i) {
-    const int at = (i * kReduceThreads + threadIdx.x) * Vectors::kSize,
-              left = rows * plan.length - at;
-    if (left > 0) loaded[i] = Vectors::load(from + at, min(left, Vectors::kSize));
+    for (int i = 0; i < kReduceLoads; ++i) {
+      const int at = i * kReduceThreads + threadIdx.x;
+      if (at * VectorsOf<Stored>::kSize < count)
+        loaded[i] = reinterpret_cast<const uint4*>(global(from))[at];
+    }
+#pragma unroll
+    for (int i = 0; i < kReduceLoads; ++i) tile[i * kReduceThreads + threadIdx.x] = loaded[i];
+  } else {
+#pragma unroll 8
+    for (int at = threadIdx.x; at < count; at += kReduceThreads)
+      reinterpret_cast<Stored*>(tile)[at] = global(from)[at];
   }
-#pragma unroll
-  for (int i = 0; i < kReduceLoads; ++i)
-    tile[i * kReduceThreads + threadIdx.x] = bit_cast<uint4>(loaded[i]);
   __syncthreads();
 
   const int lane = threadIdx.x & (plan.lanes - 1), teams = kReduceThreads / plan.lanes,

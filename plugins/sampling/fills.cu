@@ -10,9 +10,36 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kBlocksPerMultiprocessor = 32;  // Each block pays once to take the call's number.
 
-// Pieces at a time.
+// Pieces at a time. A packet is at most one vector, so that a warp's store has no gaps.
 template <class Fill>
-constexpr int kPerThread = ByPackets<Fill> ? 8 : 1;
+constexpr int kPerThread = 1;
+template <ByPackets Fill>
+constexpr int kPerThread<Fill> = lesser<int>(kVectorBytes / sizeof(*Fill::output), 8);
+
+// One of a warp's packets, which lie side by side. Stored an element at a time, they would touch
+// each sector many times, so unaligned ones are first dealt out again through shared memory.
+template <int kSize>
+struct WarpPacket : GpuPacket<kSize> {
+  int in_warp;  // Elements in all of them.
+
+  template <class Stored, class ValueAt>
+  __device__ void store(void* array, const ValueAt& value_at) const {
+    if (are_vector_aligned(array)) return GpuPacket<kSize>::template store<Stored>(array, value_at);
+    __shared__ __align__(kVectorBytes) Stored staged[kThreads * kSize];
+    const int before = WarpTeam::rank() * kSize;
+    Stored* own = staged + threadIdx.x * kSize;
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) own[i] = value_at(i);
+    __syncwarp();
+    Stored* to = global(static_cast<Stored*>(array)) + this->begin;
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) {
+      const int at = i * kWarp + WarpTeam::rank();
+      if (at < in_warp) to[at - before] = own[at - before];
+    }
+    __syncwarp();
+  }
+};
 
 // Bound by Philox's arithmetic if it is large, and by latency if it is a batch.
 template <class Fill>
@@ -22,12 +49,14 @@ __global__ void __launch_bounds__(kThreads)
   if (step->halted) return;
   const Generator generator = random.begin_call(fill.advance());
   constexpr int kSize = kPerThread<Fill>;
-  for (int64_t at = global_thread() * kSize; at < fill.count;
-       at += int64_t{gridDim.x} * blockDim.x * kSize) {
+  const int before = WarpTeam::rank() * kSize;
+  for (int64_t start = global_thread() * kSize - before; start < fill.count;
+       start += int64_t{gridDim.x} * blockDim.x * kSize) {
+    const int in_warp = min(int64_t{kWarp * kSize}, fill.count - start);
     if constexpr (ByPackets<Fill>) {
-      fill(GpuPacket<kSize>{at, static_cast<int>(min(int64_t{kSize}, fill.count - at))}, generator);
-    } else {
-      fill(at, generator);
+      fill(WarpPacket<kSize>{{start + before, min(kSize, in_warp - before)}, in_warp}, generator);
+    } else if (before < in_warp) {
+      fill(start + before, generator);
     }
   }
 }

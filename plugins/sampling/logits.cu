@@ -18,6 +18,33 @@ struct CutJob : Cut {
   Boundary* boundaries;
 };
 
+// Bound by its comparisons. A thread has one weight, and measures those of its row that precede it.
+template <class Reader>
+__global__ void __launch_bounds__(kThreads) cut_short_rows(Cut cut) {
+  const int length = cut.source.categories, rows_per_block = kThreads / length;
+  const int category = threadIdx.x % length;
+  const int64_t row = int64_t{blockIdx.x} * rows_per_block + threadIdx.x / length;
+  const bool active = threadIdx.x < rows_per_block * length && row < cut.source.count;
+  __shared__ ulonglong2 listed[kThreads];
+  await_previous_kernel();
+  const float weight = active ? Reader(cut.source, row)[category] : 0;
+  const Place place = place_of(weight, category);
+  const uint64_t own = weight > 0 ? cut.measure(place) : 0;
+  listed[threadIdx.x] = {place, own};
+  __syncthreads();
+  if (!active) return;
+  uint64_t total = 0, before = 0;
+#pragma unroll 4
+  for (int i = 0; i < length; ++i) {
+    const ulonglong2 other = listed[threadIdx.x - category + i];
+    total += other.y;
+    before += other.x > place ? other.y : 0;
+  }
+  const uint64_t goal = cut.goal_for(total);
+  if (goal == 0 && category == 0) cut.lasts[row] = 0;
+  if (before < goal && goal <= before + own) cut.lasts[row] = place;
+}
+
 // Bound by its arithmetic and its shared-memory atomics. A block takes a piece.
 template <class Reader>
 __global__ void __launch_bounds__(kThreads) fill_bins(CutJob job) {
@@ -128,18 +155,26 @@ __global__ void __launch_bounds__(kCutThreads) settle_boundary(CutJob job) {
   if (threadIdx.x == 0) job.boundaries[blockIdx.x].undecided = 0;
 }
 
-}  // namespace
-
-Task plan_on_cuda(const Context& context, const Cut& cut) {
+template <class Reader>
+Task plan(const Context& context, const Cut& cut) {
   const Rows& rows = cut.source;
+  if (rows.categories <= kThreads) {
+    return launcher(cut_short_rows<Reader>, ceil_div(rows.count, kThreads / rows.categories),
+                    kThreads, cut);
+  }
   const CutJob job{cut, Pieces(context, rows),
                    context.allocate<unsigned long long>(rows.count * kBins),
                    context.allocate<CutJob::Boundary>(rows.count)};
-  return visit_float(rows.dtype, [&]<class Stored>(Stored) {
-    using Reader = RowReader<Stored, true>;
-    return in_turn({launcher(fill_bins<Reader>, job.pieces.count, kThreads, job),
-                    launcher(list_boundary<Reader>, job.pieces.count, kThreads, job),
-                    launcher(settle_boundary, rows.count, kCutThreads, job)});
+  return in_turn({launcher(fill_bins<Reader>, job.pieces.count, kThreads, job),
+                  launcher(list_boundary<Reader>, job.pieces.count, kThreads, job),
+                  launcher(settle_boundary, rows.count, kCutThreads, job)});
+}
+
+}  // namespace
+
+Task plan_on_cuda(const Context& context, const Cut& cut) {
+  return visit_float(cut.source.dtype, [&]<class Stored>(Stored) {
+    return plan<RowReader<Stored, true>>(context, cut);
   });
 }
 

@@ -10,12 +10,14 @@ namespace stepwell::kit {
 inline constexpr int kChunkThreads = 256;
 
 // Any alignment and any length, from element `first` of the chunk on. Warps stay whole.
-template <int kSize, class Body>
+template <int kSize, bool kPrefetches = false, class Body>
 __device__ void for_each_packet(const Chunk& chunk, int first, const Body& body) {
+  constexpr int kRound = kChunkThreads * kSize;
 #pragma unroll 1
-  for (int start = first; start < chunk.count; start += kChunkThreads * kSize) {
+  for (int start = first; start < chunk.count; start += kRound) {
     const int at = start + threadIdx.x * kSize;
-    body(GpuPacket<kSize>{chunk.begin + at, min(kSize, chunk.count - at)});
+    body(GpuPacket<kSize>{chunk.begin + at, min(kSize, chunk.count - at), false,
+                          kPrefetches && at + kRound < chunk.count ? kRound : 0});
   }
 }
 

@@ -126,7 +126,7 @@ __global__ void __launch_bounds__(kChunkThreads, UpdateShape<Family>::kBlocks)
     if (are_vector_aligned(storage.weight, work.gradients))
       done = for_each_whole_packet<kPacket>(work.chunk, UpdateShape<Family>::prefetches(), update);
   }
-  for_each_packet<kPacket>(work.chunk, done, update);
+  for_each_packet<kPacket, /*kPrefetches=*/true>(work.chunk, done, update);
 
   const FloatValues weights{storage.weight, layout.weight};
   hand_in_brief(table, work.chunk, make_brief(table, work.chunk, tally, weights),
