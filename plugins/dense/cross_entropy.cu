@@ -30,9 +30,6 @@ struct LaneTeam {
 template <class Stored, class CopyVector>
 __device__ void copy_run(Stored* to, const Stored* from, int count, const CopyVector& copy_vector) {
   constexpr int kSize = kVectorBytes / sizeof(Stored);
-  const auto to_alignment = [](const Stored* at) -> int {
-    return -reinterpret_cast<uintptr_t>(at) % kVectorBytes / sizeof(Stored);
-  };
   const int head = to_alignment(to) == to_alignment(from) ? min(count, to_alignment(to)) : count;
   const int body = (count - head) / kSize * kSize;
 #pragma unroll 2

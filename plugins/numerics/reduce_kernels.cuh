@@ -97,9 +97,7 @@ __global__ void __launch_bounds__(kReduceThreads)
           add);
       continue;
     }
-    const int64_t head = min(
-        along.run_length,
-        static_cast<int64_t>(-reinterpret_cast<uintptr_t>(values) % kVectorBytes / sizeof(Stored)));
+    const int64_t head = min(along.run_length, int64_t{to_alignment(values)});
     const int64_t vectors = (along.run_length - head) / Vectors::kSize;
     const int loose = along.run_length - vectors * Vectors::kSize;
     const auto loose_at = [&](int i) {

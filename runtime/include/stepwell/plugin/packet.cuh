@@ -55,6 +55,12 @@ SW_INLINE bool are_vector_aligned(const Pointers*... pointers) {
   return (reinterpret_cast<uintptr_t>(pointers) | ...) % kVectorBytes == 0;
 }
 
+// How many elements lie before the next whole vector.
+template <class T>
+SW_INLINE int to_alignment(const T* at) {
+  return -reinterpret_cast<uintptr_t>(at) % kVectorBytes / sizeof(T);
+}
+
 // The compiler cannot tell where a pointer from a table points, and would use slower instructions.
 template <class T>
 __device__ T* global(T* pointer) {
