@@ -33,9 +33,10 @@ void sum_slab(const Masses& masses, int64_t index) {
   std::fill(sums + used, sums + groups, sum);
   slab.mass = sum;
   if (masses.group_guides == nullptr || sum == 0) return;
+  Guide<uint16_t> guide{};
   for (int i = 0; i < groups; ++i) {
-    masses.group_guides[index * groups + i] =
-        Guide<uint16_t>::make(sums, groups, i, masses.group_bits);
+    masses.group_guides[index * groups + i] = guide =
+        Guide<uint16_t>::make(sums, groups, i, masses.group_bits, guide.high);
   }
 }
 
@@ -57,10 +58,18 @@ void sum_row(const Masses& masses, int64_t row) {
   }
 }
 
-// In two phases, so that the cache misses of a batch of draws overlap.
+// With zeros past the row's end, which is `left` weights away.
+template <class Stored>
+void read_group(const Stored* weights, int64_t left, RealFor<Stored>* group) {
+  if (left >= kGroup) return convert_run(weights, group, kGroup);
+  std::fill_n(group, kGroup, 0);
+  convert_run(weights, group, static_cast<int>(left));
+}
+
+// In phases, so that the cache misses of a batch of draws overlap.
 template <class Stored>
 void draw_range(const Masses& masses, const Generator& generator, int64_t begin, int64_t end) {
-  constexpr int64_t kBatch = 32;
+  constexpr int64_t kBatch = 64;
   const Draws& draws = masses.draws;
   for (int64_t count = 0; begin < end; begin += count) {
     const int64_t row = begin / draws.per_row;
@@ -73,20 +82,25 @@ void draw_range(const Masses& masses, const Generator& generator, int64_t begin,
     }
     RandomBits bits[kBatch];
     for (int64_t i = 0; i < count; ++i) bits[i] = generator(begin + i);
+    Masses::Approach approaches[kBatch];
+    for (int64_t i = 0; i < count; ++i) {
+      approaches[i] = masses.approach(row, total, bits[i]);
+      __builtin_prefetch(approaches[i].sums + approaches[i].near.low);
+    }
     Masses::Landing landings[kBatch];
     for (int64_t i = 0; i < count; ++i) {
-      landings[i] = masses.land(row, total, bits[i]);
+      landings[i] = approaches[i].land();
       __builtin_prefetch(weights + landings[i].first);
     }
-    for (int64_t i = 0; i < count; ++i) {
-      const Masses::Landing& at = landings[i];
-      RealFor<Stored> group[kGroup];
-      for (int k = 0; k < kGroup; ++k) {
-        const bool is_there = at.first + k < draws.weights.categories;
-        group[k] = is_there ? convert<RealFor<Stored>>(weights[at.first + k]) : 0;
-      }
-      draws.output.set(begin + i, at.first + Masses::place_in(group, at.exponent, at.target));
-    }
+    RealFor<Stored> groups[kBatch][kGroup];
+    for (int64_t i = 0; i < count; ++i)
+      read_group(weights + landings[i].first, draws.weights.categories - landings[i].first,
+                 groups[i]);
+    int places[kBatch];
+    SW_LANES
+    for (int64_t i = 0; i < count; ++i)
+      places[i] = Masses::place_in(groups[i], landings[i].exponent, landings[i].target);
+    for (int64_t i = 0; i < count; ++i) draws.output.set(begin + i, landings[i].first + places[i]);
   }
 }
 

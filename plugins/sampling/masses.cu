@@ -210,7 +210,7 @@ __global__ void __launch_bounds__(kThreads) draw_by_threads(Masses masses) {
   if (row >= draws.weights.count || draws.is_halted()) return;
   const uint64_t total = masses.row_total(row);
   if (total == 0) return draws.output.set(at, 0);
-  const Masses::Landing landing = masses.land(row, total, taken_call(draws)(at));
+  const Masses::Landing landing = masses.approach(row, total, taken_call(draws)(at)).land();
   const auto group = Reader(draws.weights, row).template read<kGroup>(landing.first);
   draws.output.set(at,
                    landing.first + Masses::place_in(group.at, landing.exponent, landing.target));

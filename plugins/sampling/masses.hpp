@@ -45,7 +45,7 @@ SW_INLINE uint32_t first_above(const uint64_t* sums, uint32_t low, uint32_t high
   if (sums[low] > target) return low;
 #endif
   for (uint32_t count = high - low + 1; count > 1; count -= count / 2) {
-    low += sums[low + count / 2 - 1] <= target ? count / 2 : 0;
+    low += count / 2 * uint32_t{sums[low + count / 2 - 1] <= target};  // GCC would branch on `?`.
   }
   return low;
 }
@@ -56,14 +56,15 @@ template <class Position>
 struct alignas(2 * sizeof(Position)) Guide {
   Position low, high;
 
-  // Number `index` of 2^bits.
-  SW_INLINE static Guide make(const uint64_t* sums, uint32_t count, uint32_t index, int bits) {
+  // Number `index` of 2^bits. The search is shorter if it is told where the one before ends.
+  SW_INLINE static Guide make(const uint64_t* sums, uint32_t count, uint32_t index, int bits,
+                              uint32_t least = 0) {
     const uint64_t span = ~uint64_t{0} >> bits;
     const auto landing = [&](uint64_t random, uint32_t from) {
       return static_cast<Position>(
           first_above(sums, from, count - 1, uniform_below(random, sums[count - 1])));
     };
-    const Position low = landing(index * (span + 1), 0);
+    const Position low = landing(index * (span + 1), least);
     return {low, landing(index * (span + 1) + span, low)};
   }
   SW_INLINE static uint64_t index_for(uint64_t random, int bits) {
@@ -99,7 +100,7 @@ struct Masses {
     return place;
   }
 
-  // A group of a row, and how far into its mass a draw falls.
+  // A group or slab of a row, and how far into its mass a draw falls.
   struct Landing {
     int64_t first;
     uint32_t exponent;
@@ -110,7 +111,20 @@ struct Masses {
     return slab_sums[(row + 1) * draws.weights.slabs - 1];
   }
 
-  SW_INLINE Landing land(int64_t row, uint64_t total, const RandomBits& bits) const {
+  // Halfway there: the slab, and those of its groups that are left to search.
+  struct Approach {
+    Landing slab;
+    const uint64_t* sums;
+    Guide<uint16_t> near;
+
+    SW_INLINE Landing land() const {
+      const uint32_t group = first_above(sums, near.low, near.high, slab.target);
+      return {slab.first + group * kGroup, slab.exponent,
+              slab.target - (group > 0 ? sums[group - 1] : 0)};
+    }
+  };
+
+  SW_INLINE Approach approach(int64_t row, uint64_t total, const RandomBits& bits) const {
     const auto around =
         slab_guides[(row << slab_bits) + Guide<uint32_t>::index_for(bits.first(), slab_bits)];
     const int64_t first_slab = row * draws.weights.slabs;
@@ -122,10 +136,9 @@ struct Masses {
     Guide<uint16_t> near{0, static_cast<uint16_t>((1 << group_bits) - 1)};
     if (group_guides != nullptr)
       near = group_guides[first_group + Guide<uint16_t>::index_for(bits.second(), group_bits)];
-    const uint64_t target = uniform_below(bits.second(), slab.mass);
-    const uint32_t group = first_above(group_sums + first_group, near.low, near.high, target);
-    return {in_row * kSlab + group * kGroup, slab.exponent,
-            target - (group > 0 ? group_sums[first_group + group - 1] : 0)};
+    return {{in_row * kSlab, slab.exponent, uniform_below(bits.second(), slab.mass)},
+            group_sums + first_group,
+            near};
   }
 };
 
