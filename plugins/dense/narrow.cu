@@ -56,10 +56,11 @@ int bind_memory(const Context& context, NarrowStack& stack, const std::vector<La
   int blocks = 0;
   for (int i = 0; i < stack.count; ++i) {
     NarrowLayer& layer = stack.layers[i];
+    // Its padding is read too, but reaches only sums that are never stored.
     const auto scratch = [&] {
-      const int pitch = layer.own_weight.rows;
-      return Matrix{context.allocate<Bits>(round_up(input.rows, kTile) * pitch), input.rows,
-                    layer.weight.rows, pitch};
+      const int padded = layer.own_weight.rows;
+      return Matrix{context.allocate<Bits>(round_up(input.rows, kTile) * padded), input.rows,
+                    padded, padded};
     };
     layer.weight = matrix_of(layers[i].weight);
     layer.bias = matrix_of(layers[i].bias);

@@ -43,11 +43,10 @@ struct Panel {
         for (; row < end; row += kStep, from += kStep * matrix.pitch, to += kStep * 2 * pitch())
           body();
       };
-      if (count > 0 && matrix.aligned) {
+      // cp.async can take part of a vector too, but compute-sanitizer holds it to all 16 bytes.
+      if (count == kPerVector && matrix.aligned) {
         advance(present, [&] {
-          asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
-                       "r"(2 * count)
-                       : "memory");
+          asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
         });
       }
       advance(rows, [&] {
