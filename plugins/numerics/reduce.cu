@@ -71,15 +71,18 @@ bool has_short_rows(const Reduction& job) {
 }
 
 template <class Stored, class Rule>
-Task plan_short_rows(const Reduction& job, Rule rule) {
+Task plan_short_rows(const Context& context, const Reduction& job, Rule rule) {
+  const auto kernel = short_rows_kernel<Stored, Rule>;
   const int64_t length = job.reduced.count(), rows = job.kept.count();
   const int32_t fit = kTileBytes / (length * sizeof(Stored));
-  // Whole rounds of the block's teams, which also keeps every tile aligned.
+  // Whole rounds of the block's teams, which also keeps every tile aligned. Few rows are spread
+  // over the chip.
   const int32_t teams = power_of_two_in(fit, kReduceThreads);
-  const ShortRows plan{job, rows, static_cast<int32_t>(length), fit / teams * teams,
+  const int32_t rounds =
+      std::min<int64_t>(fit / teams, ceil_div(rows, teams * resident_blocks(context, kernel)));
+  const ShortRows plan{job, rows, static_cast<int32_t>(length), rounds * teams,
                        kReduceThreads / teams};
-  return launcher(short_rows_kernel<Stored, Rule>, ceil_div(rows, plan.rows_per_tile),
-                  kReduceThreads, plan, rule);
+  return launcher(kernel, ceil_div(rows, plan.rows_per_tile), kReduceThreads, plan, rule);
 }
 
 // How many contiguous rows to read as one, so that it is whole vectors; better, whole warps of
@@ -110,16 +113,19 @@ Task plan_across(const Context& context, Reduction job, Rule rule) {
   across.rows = ceil_div(length, fold);
   across.last_row_columns = (length - (across.rows - 1) * fold) * inner.size;
 
-  // Many rows give each owner several threads; few owners must.
+  // Many rows give each owner several threads; few owners must. With owners enough to fill the
+  // chip, it pays only if each thread is left with far more to load than to merge.
+  const int64_t resident = resident_blocks(context, kernel);
+  const bool fills_chip = across.owners >= resident * kReduceThreads;
   const int32_t depth =
-      power_of_two_in(across.rows / kReduceLoads,
+      power_of_two_in(across.rows / (fills_chip ? 2 * kMostLoadsUnsplit : kReduceLoads),
                       std::max<int64_t>(kReduceThreads / kWarp, kReduceThreads / across.owners));
   across.lanes = kReduceThreads / depth;
   const int64_t groups = ceil_div(across.owners, across.lanes);
   across.splits = across.rows <= depth * kMostLoadsUnsplit
                       ? 1
                       : std::max<int64_t>(1, std::min(across.rows / (depth * kLeastLoadsPerThread),
-                                                      resident_blocks(context, kernel) / groups));
+                                                      resident / groups));
 
   Task finish = in_turn({});
   if (across.splits > 1 || fold > 1) {
@@ -150,7 +156,7 @@ Task plan_across(const Context& context, Reduction job, Rule rule) {
 
 Task plan_on_cuda(const Context& context, Reduction job) {
   const auto with_rule = [&]<class Stored>(Stored, auto rule) {
-    if (has_short_rows(job)) return plan_short_rows<Stored>(job, rule);
+    if (has_short_rows(job)) return plan_short_rows<Stored>(context, job, rule);
     const bool keeps_innermost = job.kept.rank > 0 && job.kept.inner().from == 1 &&
                                  job.kept.count() * job.reduced.count() > kFewElements;
     return keeps_innermost ? plan_across<Stored>(context, job, rule)

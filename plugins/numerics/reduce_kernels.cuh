@@ -240,17 +240,23 @@ __global__ void __launch_bounds__(kReduceThreads)
     add(load(last, valid), valid);
   }
 
-  __shared__ Total of_thread[kSize][kReduceThreads];
+  // The columns are dealt out again, so that neighbouring threads store neighbouring outputs.
+  __shared__ Total totals_of[kReduceThreads][kSize + 1];
+  __shared__ int64_t output_of[kReduceThreads];
+  __shared__ int count_of[kReduceThreads];
 #pragma unroll
-  for (int i = 0; i < kSize; ++i) of_thread[i][threadIdx.x] = totals[i];
+  for (int i = 0; i < kSize; ++i) totals_of[threadIdx.x][i] = totals[i];
+  output_of[threadIdx.x] = split * across.outputs + offsets.to + column * across.column_stride;
+  count_of[threadIdx.x] = count;
   __syncthreads();
+  const int i = threadIdx.x % kSize;
 #pragma unroll 1
-  for (int i = layer; i < count; i += depth) {
-    Total total = rule.empty();
-    for (int at = threadIdx.x % across.lanes; at < kReduceThreads; at += across.lanes)
-      total = rule(total, of_thread[i][at]);
-    across.job.store(split * across.outputs + offsets.to + (column + i) * across.column_stride,
-                     total);
+  for (int lane = threadIdx.x / kSize; lane < across.lanes; lane += kReduceThreads / kSize) {
+    if (i >= count_of[lane]) continue;
+    Total total = totals_of[lane][i];
+    for (int at = lane + across.lanes; at < kReduceThreads; at += across.lanes)
+      total = rule(total, totals_of[at][i]);
+    across.job.store(output_of[lane] + i * across.column_stride, total);
   }
 }
 

@@ -5,7 +5,7 @@
 namespace stepwell::sampling {
 namespace {
 
-constexpr int kLongestShortRow = 256;
+constexpr int kLongestShortRow = 512;
 
 template <class Real>
 __device__ void make_keys(const Race& race, const Generator& generator, int64_t row, int64_t first,

@@ -58,7 +58,7 @@ struct Path {
 const std::vector<Path> kPaths = {
     {1003, 200, 100, kWith},    {1003, 1, 20'000, kWith},  {5003, 1200, 16, kWith},
     {20'011, 300, 64, kWith},   {5003, 5, 4000, kWith},    {20'011, 5, 4500, kWith},
-    {20'011, 1, 20'000, kWith}, {61, 20'000, 2, kWithout}, {300, 6000, 2, kWithout}};
+    {20'011, 1, 20'000, kWith}, {61, 20'000, 2, kWithout}, {600, 12'000, 2, kWithout}};
 
 TEST_P(Multinomial, EachPathDrawsInProportionAndABiasedSamplerWouldBeCaught) {
   for (const Path& path : kPaths) {
@@ -83,7 +83,7 @@ TEST_P(Multinomial, OrderedPairsHaveTheirExactProbabilities) {
   // Short rows, long ones that are ranked, and long ones that are sorted. The other weights are too
   // small to come first.
   for (const Path& path :
-       {Path{5, 4000, 2, kWithout}, {700, 4000, 2, kWithout}, {300, 4000, 260, kWithout}}) {
+       {Path{5, 4000, 2, kWithout}, {700, 4000, 2, kWithout}, {520, 4000, 260, kWithout}}) {
     for (const Values& live : flat_zipf_and_one_dominant(kLive)) {
       const double total = std::accumulate(live.begin(), live.end(), 0.0);
       Values exact;
@@ -306,7 +306,7 @@ TEST_P(Multinomial, BadLogitsAreNamed) {
 TEST_P(Multinomial, TheCpuOnAnyNumberOfThreadsDrawsTheSameIndices) {
   std::vector<Path> paths = kPaths;
   paths.insert(paths.end(), {{1'100'003, 1, 3, kWith},
-                             {256, 9, 200, kWithout},
+                             {512, 9, 200, kWithout},
                              {300'007, 2, 300, kWithout},
                              {3001, 150, 700, kWithout},
                              {20'011, 2, 5000, kWithout}});
