@@ -1,5 +1,3 @@
-#include <sys/mman.h>
-
 #include <cstring>
 
 #include "device/backend.hpp"
@@ -11,13 +9,6 @@ constexpr size_t kCacheLine = 64;
 
 [[noreturn]] void refuse_gpu(const std::string& name) {
   refuse(name, " is in GPU memory, but the runtime is on the CPU");
-}
-
-// Scattered reads of a large array would otherwise wait for the page tables as well.
-void prefer_huge_pages(void* block, size_t bytes) {
-  constexpr size_t kHugePage = 2 << 20;
-  if (std::align(kHugePage, kHugePage, block, bytes) != nullptr)
-    madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 }
 
 class RecordedFunction final : public Executable {
@@ -39,7 +30,6 @@ class CpuBackend final : public Backend {
     size_t room = bytes + kCacheLine;
     void* block = std::calloc(room, 1);
     if (block == nullptr) fail("out of memory: cannot allocate ", bytes, " bytes");
-    prefer_huge_pages(block, room);
     const Owned owner(block, std::free);
     return {owner, std::align(kCacheLine, bytes, block, room)};
   }
