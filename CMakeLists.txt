@@ -44,6 +44,8 @@ endif()
 set(STEPWELL_PLUGIN_FOLDER stepwell/plugins)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+# CMake pads a build RPATH with empty entries, which make the loader search the working directory.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 
 add_subdirectory(runtime)
 add_subdirectory(plugins)

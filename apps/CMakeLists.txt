@@ -16,5 +16,6 @@ target_include_directories(stepwell_cli PRIVATE bench)
 target_compile_definitions(stepwell_cli PRIVATE STEPWELL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stepwell_cli PRIVATE stepwell_trainer CLI11::CLI11)
 file(RELATIVE_PATH to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(stepwell_cli PROPERTIES OUTPUT_NAME stepwell INSTALL_RPATH $ORIGIN/${to_library})
+set_target_properties(stepwell_cli PROPERTIES
+  OUTPUT_NAME stepwell INSTALL_RPATH "$ORIGIN/${to_library};$ORIGIN/../lib")
 install(TARGETS stepwell_cli)

@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 find_package(ZLIB REQUIRED)
 
+set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fixtures)
 file(GLOB fixture_sources CONFIGURE_DEPENDS fixtures/*)
 foreach(source ${fixture_sources})

@@ -170,6 +170,13 @@ TEST_P(Cli, AHeaderThatClaimsMuchIsRefusedUnderACapOnMemory) {
   }
 }
 
+TEST_P(Cli, LoadsNoLibraryFromTheWorkingDirectory) {
+  const Workspace space(GetParam());
+  for (const char* library : {"libz.so.1", "libxxhash.so.0", "libopenblas.so.0"})
+    space.write(library, "not a library");
+  EXPECT_THAT(space.run({"validate", "configs/run.yaml"}), Exits(0, "Valid"));
+}
+
 TEST_P(Cli, ListsPluginsAndBenchmarksAsJson) {
   const Workspace space(GetParam());
   EXPECT_THAT(space.run({"plugins"}), Exits(0, "weight_decay = 0.01"));
