@@ -1,5 +1,10 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(stepwell VERSION 0.1.0 LANGUAGES C CXX)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "Stepwell needs GCC 16 or later, and ${CMAKE_CXX_COMPILER} is "
+          "${CMAKE_CXX_COMPILER_VERSION}. Set CC and CXX, and use a new build folder.")
+endif()
 
 option(STEPWELL_CUDA "Build for the GPU too, if there is a CUDA Toolkit" ON)
 option(STEPWELL_DISTRIBUTED "Build the distributed plugin, if there is MPI" ON)
@@ -10,8 +15,10 @@ option(STEPWELL_WERROR "Treat warnings as errors" OFF)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)  # For these folders only, if another project has fetched them.
 endif()
-set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)

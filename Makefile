@@ -6,8 +6,8 @@
 BUILD ?= build
 CMAKE_FLAGS ?=
 
-PACKAGES := g++ cmake ninja-build pkg-config libboost-filesystem-dev libcli11-dev libcsv-dev \
-  libfmt-dev libgoogle-glog-dev libopenblas-dev libprotozero-dev librandom123-dev libxxhash-dev \
+PACKAGES := ninja-build pkg-config libboost-filesystem-dev libcli11-dev libcsv-dev libfmt-dev \
+  libgoogle-glog-dev libopenblas-dev libprotozero-dev librandom123-dev libxxhash-dev \
   libyaml-cpp-dev nlohmann-json3-dev zlib1g-dev
 
 .PHONY: build run test package

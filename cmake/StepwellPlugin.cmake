@@ -15,12 +15,16 @@ macro(stepwell_enable_cuda)
       endif()
       set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_MATCH_1}${CMAKE_MATCH_2} CACHE STRING "GPU architectures")
     endif()
+    # CUDA 13.0 refuses GCC 16 as its host compiler.
+    find_program(STEPWELL_NVCC_HOST NAMES g++-15 g++-14 g++-13 g++-12)
+    if(STEPWELL_NVCC_HOST AND NOT CMAKE_CUDA_HOST_COMPILER AND NOT DEFINED ENV{NVCC_CCBIN})
+      set(CMAKE_CUDA_HOST_COMPILER ${STEPWELL_NVCC_HOST})
+    endif()
     set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
     enable_language(CUDA)
-    # Debian 12's CMake does not know these.
-    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
-    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
-    find_package(CUDAToolkit 12.3 REQUIRED)
+    # Or that compiler's older libstdc++ would be the one to link.
+    list(FILTER CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES EXCLUDE REGEX "/gcc/")
+    find_package(CUDAToolkit 13 REQUIRED)
     set(STEPWELL_WITH_CUDA ON)
   else()
     message(NOTICE "Stepwell: there is no CUDA Toolkit here, so this build is for the CPU. For the "
@@ -43,7 +47,7 @@ function(stepwell_add_plugin name)
   endif()
   add_library(${name} MODULE ${arg_SOURCES} ${arg_FORMULAS})
   set_target_properties(${name} PROPERTIES
-    PREFIX "" CXX_STANDARD 20 CUDA_STANDARD 20 VISIBILITY_INLINES_HIDDEN ON
+    PREFIX "" C_STANDARD 23 CXX_STANDARD 23 CUDA_STANDARD 20 VISIBILITY_INLINES_HIDDEN ON
     C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
   target_link_libraries(${name} PRIVATE stepwell::kit $<$<BOOL:${STEPWELL_WITH_CUDA}>:CUDA::cudart>)
   target_compile_definitions(${name} PRIVATE STEPWELL_WITH_CUDA=$<BOOL:${STEPWELL_WITH_CUDA}>)

@@ -13,7 +13,7 @@ void keep_selected(std::vector<Case>& cases, const std::vector<std::string>& fil
   std::set<std::string> names;
   for (const Case& each : cases) names.insert(each.name);
   std::erase_if(cases, [&](const Case& each) {
-    if (std::ranges::count(filters, each.name) > 0) return false;
+    if (std::ranges::contains(filters, each.name)) return false;
     // A whole name selects that case alone, though others may begin with it.
     const auto selects = [&](const std::string& filter) {
       return sw::matches(filter, each.name.c_str()) ||

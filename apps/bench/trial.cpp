@@ -62,8 +62,7 @@ Timing Trial::time_op(sw::Runtime& runtime, const sw::Op& op,
                       const std::vector<sw::Tensor>& moved) const {
   double bytes = 0;
   for (const sw::Tensor& tensor : moved) bytes += static_cast<double>(tensor.bytes());
-  return time_both(
-      runtime, [&](sw::Stream stream) { op.enqueue(stream); }, bytes);
+  return time_both(runtime, [&](sw::Stream stream) { op.enqueue(stream); }, bytes);
 }
 
 std::vector<double> download(sw::Runtime& runtime, const sw::Tensor& tensor) {

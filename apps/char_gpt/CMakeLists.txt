@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(char_gpt CXX)
 
 find_package(stepwell REQUIRED)

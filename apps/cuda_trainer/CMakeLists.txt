@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(cuda_trainer CXX)
 
 find_package(stepwell REQUIRED COMPONENTS kit)  # The kit turns CUDA on, for this machine's GPU.

@@ -125,7 +125,7 @@ double GraphSage::test_accuracy() {
     return test_room_[which].rows(0, piece * width).reshaped({piece, width});
   };
   in_pieces([&](int64_t first) {
-    std::iota(numbers.begin(), numbers.end(), first);
+    std::ranges::iota(numbers, first);
     runtime_.upload(wanted, numbers.data());
     const sw::Op gather =
         runtime_.plan("gather_rows", {features_, wanted}, {rows.rows(first, first + piece)});

@@ -15,7 +15,7 @@ using Json = nlohmann::json;
 std::string cell(const Json& text) {
   std::string escaped;
   for (const char c : sw::printable(text.get<std::string>())) {
-    if (std::string_view("|*<\\").find(c) != std::string_view::npos) escaped += '\\';
+    if (std::string_view("|*<\\").contains(c)) escaped += '\\';
     escaped += c;
   }
   return escaped;

@@ -17,7 +17,7 @@ Scorer::Scorer(sw::Runtime& runtime, const std::vector<sw::Tensor>& parameters,
   std::vector<sw::Tensor> inputs = {runtime.allocate(dtype, {batch, features.shape[1]})};
   gather_ = runtime.plan("gather_rows", {runtime.make_table(features.tensor()), wanted_}, inputs,
                          fmt::format("scale: {}", scale));
-  inputs.insert(inputs.end(), parameters.begin(), parameters.end());
+  inputs.append_range(parameters);
   std::vector<sw::Tensor> outputs;
   for (size_t i = 0; i < parameters.size(); i += 2)
     outputs.push_back(runtime.allocate(dtype, {batch, parameters[i].size(0)}));

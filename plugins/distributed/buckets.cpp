@@ -1,6 +1,7 @@
 #include "buckets.hpp"
 
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include "packing.hpp"
@@ -20,7 +21,7 @@ std::vector<Parameters> divide(Parameters parameters, double bucket_bytes) {
     size_t last = 0, bytes = 0;
     Parameters members;
   };
-  std::reverse(parameters.begin(), parameters.end());
+  std::ranges::reverse(parameters);
   std::map<std::pair<DType, DType>, Open> open;
   std::map<size_t, Parameters> closed;  // By the position of their last member.
   for (size_t i = 0; i < parameters.size(); ++i) {
@@ -36,10 +37,7 @@ std::vector<Parameters> divide(Parameters parameters, double bucket_bytes) {
   for (const auto& [dtypes, bucket] : open) {
     if (!bucket.members.empty()) closed[bucket.last] = bucket.members;
   }
-  std::vector<Parameters> buckets;
-  buckets.reserve(closed.size());
-  for (const auto& [last, members] : closed) buckets.push_back(members);
-  return buckets;
+  return {std::from_range, std::views::values(closed)};
 }
 
 Bucket plan_bucket(const HookContext& hook, Transport& transport, const Parameters& members,
@@ -56,7 +54,7 @@ Bucket plan_bucket(const HookContext& hook, Transport& transport, const Paramete
                                    greater(width_of(on_wire), shards ? width_of(of_weights) : 0));
 
   // This rank's spans, and the other ranks'.
-  const auto spans_of = [&](const sw_named* sw_parameter::*tensor, DType dtype) {
+  const auto spans_of = [&](const sw_named* sw_parameter::* tensor, DType dtype) {
     std::array<std::vector<Span>, 2> spans;
     char* next = wire;
     for (int part = 0; part < parts; ++part) {
@@ -71,7 +69,7 @@ Bucket plan_bucket(const HookContext& hook, Transport& transport, const Paramete
 
   Bucket bucket{members, {}, {}};
   auto [spans, others] = spans_of(&sw_parameter::gradient, on_wire);
-  spans.insert(spans.end(), others.begin(), others.end());
+  spans.append_range(others);
   const Task pack = plan_packing(hook,
                                  {hook.step(), hook.bindings(), of_gradients, on_wire, true, share,
                                   saw_nonfinite, transport.pulse()},
@@ -154,8 +152,8 @@ void BucketQueue::finish(Stream stream) {
 }
 
 void BucketQueue::reset() {
-  std::fill(is_ready_.begin(), is_ready_.end(), false);
-  std::fill(ready_counts_.begin(), ready_counts_.end(), 0);
+  std::ranges::fill(is_ready_, false);
+  std::ranges::fill(ready_counts_, 0);
   sent_ = 0;
   forked_ = false;
 }

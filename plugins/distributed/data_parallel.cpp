@@ -24,8 +24,7 @@ void require_same_model(const HookContext& hook) {
     for (const int axis : tensor_of(named).memory_order()) model += concat(axis);
   }
   const auto hashes = hook.from_each_rank(static_cast<int64_t>(std::hash<std::string>{}(model)));
-  const auto odd =
-      std::find_if(hashes.begin(), hashes.end(), [&](int64_t hash) { return hash != hashes[0]; });
+  const auto odd = std::ranges::find_if(hashes, [&](int64_t hash) { return hash != hashes[0]; });
   require(odd == hashes.end(), "rank ", odd - hashes.begin(),
           " has other tensors, hooks or a different kind of device than rank 0");
 }

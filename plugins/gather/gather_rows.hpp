@@ -35,8 +35,7 @@ struct Lookup {
 #ifdef __CUDACC__
   __host__ __device__ __noinline__
 #endif
-      void
-      report(int64_t index, int64_t at) const {
+      void report(int64_t index, int64_t at) const {
     reporter.report(message(SW_RECORD_FAULT, out_of_range, index, at));
   }
 };

@@ -53,9 +53,7 @@ struct Complex {
 };
 
 template <class Stored>
-inline constexpr bool kIsComplex = requires {
-  &Stored::imaginary;
-};
+inline constexpr bool kIsComplex = requires { &Stored::imaginary; };
 
 template <class Stored>
 using TalliedAs = std::conditional_t<sizeof(Stored) >= 8, double, float>;

@@ -13,9 +13,8 @@ std::string paddle_dtype(DType dtype) {
 // Readers split a line at these.
 std::string field(std::string_view text) {
   std::string safe = printable(text);
-  std::replace_if(
-      safe.begin(), safe.end(),
-      [](char c) { return c == ',' || c == '=' || c == '[' || c == ']' || c == ' '; }, '_');
+  std::ranges::replace_if(
+      safe, [](char c) { return c == ',' || c == '=' || c == '[' || c == ']' || c == ' '; }, '_');
   return safe;
 }
 
@@ -32,7 +31,7 @@ PrecisionLog::PrecisionLog(const kit::HookContext& hook) : hook_(hook) {
   const std::filesystem::path folder = hook.option("output_dir").string();
   const bool is_alone = hook.ranks() == 1;
   path_ = folder / (hook.on_cuda() ? concat("worker_gpu.", is_alone ? hook.ordinal() : hook.rank())
-                    : is_alone ? "worker_cpu"
+                    : is_alone     ? "worker_cpu"
                                    : concat("worker_cpu.", hook.rank()));
   std::error_code ignored;
   std::filesystem::create_directories(folder, ignored);

@@ -49,7 +49,7 @@ Scan list_scan(const Context& context, const std::vector<ChunkItem>& items,
   auto chunks = make_chunks(context, items, kScanChunks);
   for (const ChunkItem& item : items) {  // An empty tensor has results too.
     const auto is_empty = [](const sw_slice& slice) { return slice.begin == slice.end; };
-    if (!std::all_of(item.slices.begin(), item.slices.end(), is_empty)) continue;
+    if (!std::ranges::all_of(item.slices, is_empty)) continue;
     chunks.push_back({0, 0, item.item, static_cast<int32_t>(chunks.size()), 1});
   }
   // Backwards, so that an update finds its first gradients still in the L2 cache.

@@ -33,10 +33,9 @@ Summary describe_outputs(const Context& context, const std::vector<Tensor>& inpu
                "f32 [inputs, 2] for shares");
     summary.shares = outputs[2].data<float>();
   }
-  if (!std::all_of(inputs.begin(), inputs.end(),
-                   [](const Tensor& input) { return input.is_contiguous(); })) {
+  if (!std::ranges::all_of(inputs, [](const Tensor& input) { return input.is_contiguous(); })) {
     std::vector<Axes> orders(inputs.size());
-    std::transform(inputs.begin(), inputs.end(), orders.begin(), Axes::to_row_major);
+    std::ranges::transform(inputs, orders.begin(), Axes::to_row_major);
     summary.orders = context.upload(orders);
   }
   return summary;

@@ -44,9 +44,8 @@ Task plan_balanced(const HookContext& hook, const Tensor& output) {
           "the labels must be a contiguous [rows] of integers, not ", table);
   const auto labels = hook.read<int64_t>(table, DType::i64);
   std::vector<int64_t> rows(labels.size());
-  std::iota(rows.begin(), rows.end(), 0);
-  std::stable_sort(rows.begin(), rows.end(),
-                   [&](int64_t a, int64_t b) { return labels[a] < labels[b]; });
+  std::ranges::iota(rows, 0);
+  std::ranges::stable_sort(rows, {}, [&](int64_t row) { return labels[row]; });
   std::vector<int64_t> starts = {0};
   for (int64_t i = 1; i <= std::ssize(rows); ++i) {
     if (i == std::ssize(rows) || labels[rows[i]] != labels[rows[i - 1]]) starts.push_back(i);

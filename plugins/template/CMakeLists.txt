@@ -2,7 +2,7 @@
 #   cmake -S . -B build -DCMAKE_PREFIX_PATH=WHERE_STEPWELL_IS && cmake --build build
 #   stepwell test-plugin build/anchored_sgd.so
 #   stepwell train train.yaml
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(my_plugins C CXX)
 
 find_package(stepwell REQUIRED COMPONENTS kit)

@@ -5,7 +5,7 @@
 
 static sw_status on_record(void* self, const sw_record* record) {
   sw_context* context = self;
-  const sw_value* every = NULL;
+  const sw_value* every = nullptr;
   const sw_status status = context->host->option(context, "every", &every);
   if (status.code != SW_OK || record->kind != SW_RECORD_STEP) return status;
   if (record->step % every->integers[0] != 0) return status;
@@ -16,13 +16,12 @@ static sw_status on_record(void* self, const sw_record* record) {
   return status;
 }
 
-static sw_status plan(void* self, sw_context* context) {
+static sw_status plan(void*, sw_context* context) {
   const sw_listener listener = {.size = sizeof listener, .self = context, .record = on_record};
-  (void)self;
   return context->host->listen(context, &listener);
 }
 
-sw_status stepwell_plugin(const sw_host* host, const sw_plugin** plugin) {
+sw_status stepwell_plugin(const sw_host*, const sw_plugin** plugin) {
   static const sw_option every = {.size = sizeof every,
                                   .name = "every",
                                   .help = "Steps between two lines.",
@@ -36,8 +35,7 @@ sw_status stepwell_plugin(const sw_host* host, const sw_plugin** plugin) {
   static const sw_hook hook = {.size = sizeof hook, .schema = &schema, .plan = plan};
   static const sw_hook* const hooks[] = {&hook};
   static const sw_plugin described = {
-      sizeof described, SW_ABI_VERSION, "count_skips", NULL, hooks, 0, 1};
-  (void)host;
+      sizeof described, SW_ABI_VERSION, "count_skips", nullptr, hooks, 0, 1};
   *plugin = &described;
-  return (sw_status){SW_OK, NULL};
+  return (sw_status){SW_OK, nullptr};
 }

@@ -20,7 +20,7 @@ struct Outcome {
 
 MATCHER_P2(Exits, status, text, "") {
   *result_listener << "status " << arg.status << ": " << arg.output;
-  return arg.status == status && arg.output.find(text) != std::string::npos;
+  return arg.status == status && arg.output.contains(text);
 }
 
 // For `env`, before a program that starts MPI: Open MPI never frees much of what it allocates.
@@ -46,7 +46,7 @@ train: {steps: 200, batch_size: 32, checkpoint_every: 50}
 
   pid_t start(Arguments arguments) const {
     arguments.insert(arguments.begin(), build_folder() / "bin" / program);
-    arguments.insert(arguments.begin(), launcher.begin(), launcher.end());
+    arguments.insert_range(arguments.begin(), launcher);
     std::vector<char*> pointers;
     for (std::string& argument : arguments) pointers.push_back(argument.data());
     pointers.push_back(nullptr);
@@ -89,7 +89,7 @@ train: {steps: 200, batch_size: 32, checkpoint_every: 50}
   // Waits until the run has printed something, or has ended.
   void await_output(pid_t process, const std::string& text) const {
     siginfo_t ended{};
-    while (read("output").find(text) == std::string::npos && ended.si_pid == 0) {
+    while (!read("output").contains(text) && ended.si_pid == 0) {
       waitid(P_PID, process, &ended, WEXITED | WNOHANG | WNOWAIT);
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }

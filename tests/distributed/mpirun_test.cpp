@@ -38,7 +38,7 @@ class Cluster : public Workspace {
     for (const auto& tensor : sw::list_safetensors(path / run / "checkpoint.safetensors")) {
       if (tensor.dtype != DType::f32 || !sw::matches(pattern, tensor.name.c_str())) continue;
       const Values values = decode(Bytes(&bytes[tensor.begin], &bytes[tensor.end]), DType::f32);
-      all.insert(all.end(), values.begin(), values.end());
+      all.append_range(values);
     }
     EXPECT_GE(all.size(), 163) << pattern;
     return all;
@@ -107,7 +107,7 @@ TEST_P(Mpirun, ALostRankOrASignalEndsThemAllWithAWholeCheckpoint) {
     EXPECT_THAT(outcome.output, HasSubstr(signal == SIGSTOP   ? "rank 0 has lost another rank"
                                           : signal == SIGTERM ? "stopped and saved after step"
                                                               : "rank"));
-    EXPECT_EQ(outcome.output.find("resuming from") != std::string::npos, signal != SIGKILL);
+    EXPECT_EQ(outcome.output.contains("resuming from"), signal != SIGKILL);
   }
   EXPECT_THAT(cluster.on(0).train("run", Cluster::with("adamw", 1, {"--resume"})),
               Exits(0, "resuming from"));

@@ -7,6 +7,7 @@ shift 2
 cd "$(dirname "$0")/../.."
 
 # Each block becomes a function that can use the names in names.hpp; a plugin stays as it is.
+# They are C++20, which is as far as the public headers may go, since nvcc reads them too.
 awk -v torch=$(($# > 0)) '
   /^```cpp$/ { inside = 1; head = body = ""; line = FNR + 1; next }
   inside && /^```$/ {

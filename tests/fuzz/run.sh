@@ -5,14 +5,14 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 work=build/fuzz
 mkdir -p $work/corpus
-flags=(-std=c++20 -g -O1 "-fsanitize=address,undefined,fuzzer" -fno-sanitize-recover=all)
+flags=(-std=c++23 -g -O1 "-fsanitize=address,undefined,fuzzer" -fno-sanitize-recover=all)
 
 printf '%s\n' tests/fuzz/parsers.cpp runtime/src/config/*.cpp runtime/src/support/{file,suggest}.cpp \
   runtime/src/checkpoint/safetensors.cpp apps/stepwell/{data/*,inspect/*,terminal}.cpp |
   grep -v -e /graph.cpp -e /check_file.cpp |
-  xargs -P "$(nproc)" -I{} sh -c 'out=$1/$(basename "$2").o; shift; clang++-14 -c "$@" -o "$out"' \
+  xargs -P "$(nproc)" -I{} sh -c 'out=$1/$(basename "$2").o; shift; clang++-22 -c "$@" -o "$out"' \
     sh $work {} "${flags[@]}" -Iruntime/include -Iruntime/src -Iapps/stepwell
-clang++-14 "${flags[@]}" $work/*.o -lcsv -lfmt -lyaml-cpp -lz -Lbuild/lib -lstepwell \
+clang++-22 "${flags[@]}" $work/*.o -lcsv -lfmt -lyaml-cpp -lz -Lbuild/lib -lstepwell \
   -Wl,-rpath,"$PWD/build/lib" -o $work/parsers
 
 seed() { { printf %s "$1" && cat; } >"$work/corpus/seed-$2"; }

@@ -94,9 +94,7 @@ TEST_P(Neighbours, AHubOfMillionsIsDrawnFromEvenlyWithTheCpusBits) {
 TEST_P(Neighbours, OnlyEdgesWithWeightAreDrawnHoweverLight) {
   for (const Values& drawn : children(rig(), 4, 3, {0, 1e30, 0, 1e-30}, false, 50))
     EXPECT_EQ(drawn, (Values{1, 3}));
-  EXPECT_THAT(fault_of([&] {
-                children(rig(), 3, 1, {1, 1, -1});
-              }),
+  EXPECT_THAT(fault_of([&] { children(rig(), 3, 1, {1, 1, -1}); }),
               HasSubstr("edge 2 is negative"));
 }
 

@@ -133,9 +133,7 @@ TEST_P(Guard, AnUpdateThatBreaksAWeightHaltsAndIsNeverSaved) {
     Rig run = with_weights(GetParam(), "{type: sgd, lr: 1e4, " + option + "}", DType::f16, {1, 1});
     run.save(scratch / "state");
     const std::string good = read_file(scratch / "state");
-    EXPECT_THAT(fault_of([&] {
-                  run.step({0, 100});
-                }),
+    EXPECT_THAT(fault_of([&] { run.step({0, 100}); }),
                 HasSubstr("step 1: 'w': the update made a weight non-finite"));
     EXPECT_THAT(fault_of([&] { run.save(scratch / "state"); }),
                 HasSubstr("cannot save with damaged weights"));

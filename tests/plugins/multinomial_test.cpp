@@ -182,17 +182,11 @@ TEST_P(Multinomial, NoMassIsLostInALongRow) {
 }
 
 TEST_P(Multinomial, TooFewWeightsIsAnErrorThatNamesTheRow) {
-  EXPECT_EQ(fault_of([] {
-              draw(rig(), DType::f32, {0, 10, 3, 0}, 1, 4, kWithout);
-            }),
+  EXPECT_EQ(fault_of([] { draw(rig(), DType::f32, {0, 10, 3, 0}, 1, 4, kWithout); }),
             "multinomial: row 0 has fewer than 4 weights above zero");
-  EXPECT_THAT(error_of([] {
-                draw(rig(), DType::f32, {1, 1}, 1, 3, kWithout);
-              }),
+  EXPECT_THAT(error_of([] { draw(rig(), DType::f32, {1, 1}, 1, 3, kWithout); }),
               HasSubstr("cannot draw 3 of 2"));
-  EXPECT_THAT(error_of([] {
-                draw(rig(), DType::f32, {1, 1}, 1, 1, "");
-              }),
+  EXPECT_THAT(error_of([] { draw(rig(), DType::f32, {1, 1}, 1, 1, ""); }),
               HasSubstr("needs 'replacement'"));
 }
 
@@ -239,7 +233,7 @@ struct Filters {
   // By a full sort, in float64.
   Values weights(const Values& logits) const {
     std::vector<size_t> order(logits.size());
-    std::iota(order.begin(), order.end(), 0);
+    std::ranges::iota(order, 0);
     std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return logits[i]; });
     if (top_k > 0) order.resize(top_k);
     const auto weight = [&](size_t i) {
@@ -361,7 +355,7 @@ TEST_P(HugeMultinomial, CategoriesPassTwoToThe32) {
   Values sorted = drawn(kMany, kWithout);
   std::ranges::sort(sorted);
   Values last(kMany);
-  std::iota(last.begin(), last.end(), kCount - kMany);
+  std::ranges::iota(last, kCount - kMany);
   EXPECT_TRUE(sorted == last);
 }
 

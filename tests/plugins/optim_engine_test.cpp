@@ -142,13 +142,9 @@ TEST_P(Engine, ALayoutThatCannotBeServedIsRefusedByName) {
   const auto view = [&](const Shape& strides) {
     return Tensor(run.allocate(DType::f32, {12}).data(), DType::f32, {2, 3}, run.device(), strides);
   };
-  EXPECT_THAT(error_of([&] {
-                run.add_parameter("a", view({1, 2}), view({3, 1}));
-              }),
+  EXPECT_THAT(error_of([&] { run.add_parameter("a", view({1, 2}), view({3, 1})); }),
               HasSubstr("'a' and its gradient are in different memory orders"));
-  EXPECT_THAT(error_of([&] {
-                run.add_parameter("b", view({6, 2}), view({6, 2}));
-              }),
+  EXPECT_THAT(error_of([&] { run.add_parameter("b", view({6, 2}), view({6, 2})); }),
               HasSubstr("'b' or its gradient has gaps"));
   const Tensor tied = view({});
   run.add_parameter("embed", tied, view({}));

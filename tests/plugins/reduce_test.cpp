@@ -66,7 +66,7 @@ std::pair<Problem, int64_t> random_problem(std::mt19937_64& random) {
                   static_cast<int64_t>(random() % 3 == 0 ? random() % 8 : 0),
                   std::vector<bool>(rank)};
   std::vector<size_t> order(rank);
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   std::ranges::shuffle(order, random);
   int64_t extent = 1;
   for (const size_t axis : order) {

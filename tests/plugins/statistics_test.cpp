@@ -142,7 +142,7 @@ TEST_P(StatisticsOp, TakesAThousandTensorsAtOnce) {
 TEST_P(StatisticsOp, SaysWhatWouldOverflowOrFlushInANarrowerFormat) {
   const auto shares = [](const std::string& format, const Values& pattern, const Values& expected) {
     Values values;
-    for (int i = 0; i < 5000; ++i) values.insert(values.end(), pattern.begin(), pattern.end());
+    for (int i = 0; i < 5000; ++i) values.append_range(pattern);
     auto outputs = expected_of(values);
     outputs.push_back({DType::f32, {2}, expected});
     check(

@@ -192,9 +192,7 @@ TEST_P(Checkpoint, TensorsAreStoredInLogicalOrder) {
   EXPECT_EQ(again.bytes("w"), transposed.bytes("w"));
 
   with_strides({1, 2}, "compact").save(scratch / "state");
-  EXPECT_THAT(error_of([&] {
-                with_strides({3, 1}, "compact").load(scratch / "state");
-              }),
+  EXPECT_THAT(error_of([&] { with_strides({3, 1}, "compact").load(scratch / "state"); }),
               HasSubstr("another memory order"));
 }
 

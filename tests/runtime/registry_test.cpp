@@ -24,11 +24,10 @@ TEST(Plugins, EachKindOfBadFileSaysWhatToDo) {
 TEST(Plugins, AMissListsWhatIsRegistered) {
   Rig rig("cpu", "");
   const Tensor indices = rig.allocate(DType::i64, {1, 1});
-  EXPECT_THAT(error_of([&] {
-                rig.plan("multinomial", {rig.allocate(DType::i8, {1, 4})}, {indices});
-              }),
-              AllOf(HasSubstr("'multinomial' for i8 on cpu"), HasSubstr("cpu/f32"),
-                    HasSubstr("Convert the tensor")));
+  EXPECT_THAT(
+      error_of([&] { rig.plan("multinomial", {rig.allocate(DType::i8, {1, 4})}, {indices}); }),
+      AllOf(HasSubstr("'multinomial' for i8 on cpu"), HasSubstr("cpu/f32"),
+            HasSubstr("Convert the tensor")));
   EXPECT_THAT(error_of([&] { rig.plan("multinominal", {indices}, {indices}); }),
               HasSubstr("did you mean 'multinomial'?"));
 }

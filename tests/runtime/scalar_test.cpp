@@ -60,10 +60,9 @@ TEST(TensorView, KnowsItsLayout) {
   EXPECT_TRUE(view({1, 1, 2}).is_dense());
   EXPECT_FALSE(view({4, 1, 1}).is_dense());
   EXPECT_FALSE(view({0, 1, 1}).is_dense());
-  EXPECT_THAT(error_of([] {
-                Tensor(nullptr, DType::f32, {1LL << 40, 1LL << 40}, sw::Memory::host);
-              }),
-              HasSubstr("2^63"));
+  EXPECT_THAT(
+      error_of([] { Tensor(nullptr, DType::f32, {1LL << 40, 1LL << 40}, sw::Memory::host); }),
+      HasSubstr("2^63"));
 }
 
 }  // namespace

@@ -110,25 +110,18 @@ TEST_P(Tables, MistakesAreRefusedByName) {
   Rig run = rig("tables: {gpu_memory: 4 gigs}");
   EXPECT_THAT(error_of([&] { run.make_table(rows.tensor); }),
               HasSubstr("such as 0, 500MB or 4GiB"));
-  EXPECT_THAT(error_of([&] {
-                run.join_shards({rows.tensor, wider.tensor});
-              }),
+  EXPECT_THAT(error_of([&] { run.join_shards({rows.tensor, wider.tensor}); }),
               HasSubstr("shard 2 is f32 [1000, 5]"));
-  EXPECT_THAT(error_of([&] {
-                run.join_shards({rows.tensor, run.make(DType::i32, {2, 4})});
-              }),
+  EXPECT_THAT(error_of([&] { run.join_shards({rows.tensor, run.make(DType::i32, {2, 4})}); }),
               HasSubstr("shard 2 is i32 [2, 4]"));
   EXPECT_THAT(error_of([&] { run.join_shards({rows.tensor}).share(); }),
               HasSubstr("cannot be shared"));
   EXPECT_THAT(error_of([&] { run.open_table("hello"); }), HasSubstr("needs a handle"));
-  EXPECT_THAT(error_of([&] {
-                run.allocate_table(DType::u8, {1 << 20}, {{1L << 30, {}}});
-              }),
+  EXPECT_THAT(error_of([&] { run.allocate_table(DType::u8, {1 << 20}, {{1L << 30, {}}}); }),
               HasSubstr("does not fit"));
-  EXPECT_THAT(error_of([&] {
-                run.allocate_table(DType::u8, {}, {{1, {sw::DeviceKind::cuda, 99}}});
-              }),
-              HasSubstr(on_gpu() ? "there is no cuda:99" : "the runtime is on the CPU"));
+  EXPECT_THAT(
+      error_of([&] { run.allocate_table(DType::u8, {}, {{1, {sw::DeviceKind::cuda, 99}}}); }),
+      HasSubstr(on_gpu() ? "there is no cuda:99" : "the runtime is on the CPU"));
 
   const sw::Table table = run.make_table(rows.tensor, {.gpu_bytes = 160});
   EXPECT_THAT(error_of([&] { run.plan("reduce", {table}, {run.make(DType::f32, {})}); }),
@@ -210,15 +203,11 @@ TEST_P(Pinning, AFailureOrAnOverlapLeavesNothingPinned) {
     const auto use = [&] {
       run.plan("copy", {rows.tensor.rows(0, 1)}, {run.make(DType::f32, {1, 64})});
     };
-    return error_of(use).find("ordinary host memory") == std::string::npos;
+    return !error_of(use).contains("ordinary host memory");
   };
   void* unreadable = mmap(nullptr, 1 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   const Tensor bad(unreadable, DType::f32, {64, 64}, sw::Memory::host);
-  EXPECT_THAT(error_of(
-                  [&] {
-                    run.join_shards({rows.tensor, bad});
-                  },
-                  sw::Error::Kind::internal),
+  EXPECT_THAT(error_of([&] { run.join_shards({rows.tensor, bad}); }, sw::Error::Kind::internal),
               HasSubstr("cannot pin the 16384 bytes of shard 2"));
   munmap(unreadable, 1 << 20);
   EXPECT_FALSE(is_pinned());
@@ -246,10 +235,10 @@ TEST_P(HugeTable, IsLargerThanTheGpu) {
   Values expected;
   for (const auto row : Shape(wanted.begin(), wanted.end())) {
     Values values(kWidth);
-    std::iota(values.begin(), values.end(), row * kWidth);
+    std::ranges::iota(values, row * kWidth);
     const int64_t at = row < kOnGpu ? row : row - kOnGpu;
     run.write(table.shards()[row < kOnGpu ? 0 : 1].rows(at, at + 1), values);
-    expected.insert(expected.end(), values.begin(), values.end());
+    expected.append_range(values);
   }
   const Tensor output = run.make(DType::i64, {std::ssize(wanted), kWidth});
   run.plan("gather_rows", {table, run.make(DType::i64, {output.size(0)}, wanted)}, {output})

@@ -20,8 +20,7 @@ Rig prepared(Rig run) {
 constexpr const char* kYaml =
     "{prefetch: true, hooks: [{type: sampler, batch_size: 8}, gather, check_numerics, adam]}";
 
-sw::Graph capture_step(
-    Rig& run, const std::function<void()>& midway = [] {}) {
+sw::Graph capture_step(Rig& run, const std::function<void()>& midway = [] {}) {
   return run.capture([&run, midway](sw::Stream stream) {
     run.begin_step(stream);
     midway();
@@ -78,7 +77,7 @@ TEST_P(Threads, AnotherThreadDrainsEveryRecordInOrder) {
     run.synchronize(stream);
   }
   std::vector<int64_t> expected(kSteps);
-  std::iota(expected.begin(), expected.end(), 1);
+  std::ranges::iota(expected, 1);
   EXPECT_EQ(seen, expected);
 }
 

@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(torch_tests CXX)
 
 add_subdirectory(../../apps/char_gpt char_gpt)

@@ -11,7 +11,7 @@ namespace {
 
 std::vector<int64_t> all_but(int64_t count, const std::set<int64_t>& left_out) {
   std::vector<int64_t> columns(count);
-  std::iota(columns.begin(), columns.end(), 0);
+  std::ranges::iota(columns, 0);
   std::erase_if(columns, [&](int64_t i) { return left_out.contains(i); });
   return columns;
 }

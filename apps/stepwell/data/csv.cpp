@@ -13,7 +13,7 @@ CsvLayout CsvFile::find_layout(InputFile& file, const CsvOptions& options) {
   const auto is_line_end = [](char c) { return c == '\n' || c == '\r'; };
   for (size_t size = 1 << 18;; size *= 4) {
     const std::string_view head = file.peek(size);
-    file.require(head.find('\0') == std::string_view::npos,
+    file.require(!head.contains('\0'),
                  "it is not UTF-8 text, nor an IDX, .npy or safetensors file");
     const bool is_whole = head.size() < size;
     if (is_whole || size == kLongestHead || std::ranges::count_if(head, is_line_end) > kEnoughLines)
@@ -61,8 +61,7 @@ double CsvFile::number(int64_t column, double largest) {
           "line ", line(), ": ", describe(column), " has ", in_quotes(cell),
           ", which may be thousands or a fraction; set the option decimal to point or comma");
     }
-    if (cell.find('.') != std::string_view::npos && layout_.decimal == Decimal::unknown)
-      layout_.decimal = Decimal::point;
+    if (cell.contains('.') && layout_.decimal == Decimal::unknown) layout_.decimal = Decimal::point;
   }
   const auto value = parse_number(cell, layout_.decimal);
   if (!value && is_number(cell))

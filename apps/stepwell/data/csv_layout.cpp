@@ -82,7 +82,7 @@ Sample best_sample(std::string_view head, bool is_whole) {
   };
   std::optional<Sample> best;
   for (const char delimiter : {'\t', ';', '|', ','}) {
-    if (delimiter != ',' && head.find(delimiter) == std::string_view::npos) continue;
+    if (delimiter != ',' && !head.contains(delimiter)) continue;
     Sample sample(head, is_whole, delimiter);
     if (!best || score(sample) > score(*best)) best = std::move(sample);
   }

@@ -38,7 +38,7 @@ std::string take_groups(std::string_view& text, char separator) {
 
 std::optional<double> parse_number(std::string_view text, Decimal mark) {
   const bool is_comma = mark == Decimal::comma;
-  if (!is_comma || text.find('.') == std::string_view::npos) {
+  if (!is_comma || !text.contains('.')) {
     if (const auto value = parse_plain(text)) return value;
   }
   std::string plain;
@@ -50,7 +50,7 @@ std::optional<double> parse_number(std::string_view text, Decimal mark) {
   }
   const char separator = is_comma ? '.' : ',';
   plain += take_groups(text, separator);
-  if (text.starts_with('-') || text.find(separator) != std::string_view::npos) return std::nullopt;
+  if (text.starts_with('-') || text.contains(separator)) return std::nullopt;
   plain += text;
   std::ranges::replace(plain, ',', '.');
   return parse_plain(plain);

@@ -91,7 +91,7 @@ Labels read_labels(const Source& source, int64_t rows) {
 }
 
 bool has_tensor(const std::string& file, const std::string& name) {
-  return std::ranges::count(sw::list_safetensors(file), name, &sw::StoredTensor::name) > 0;
+  return std::ranges::contains(sw::list_safetensors(file), name, &sw::StoredTensor::name);
 }
 
 }  // namespace

@@ -117,7 +117,7 @@ std::vector<std::string> Labels::classes() const {
     const auto number = parse_integer(name);
     return std::tuple(!number, number.value_or(0), std::string_view(name));
   });
-  names.erase(std::unique(names.begin(), names.end()), names.end());
+  names.erase(std::ranges::unique(names).begin(), names.end());
   return names;
 }
 

@@ -42,9 +42,8 @@ std::string colour(double share) {
 std::string escaped(std::string_view text) {
   std::string safe;
   for (const char c : stepwell::printable(text)) {
-    safe += std::string_view("<>&\"'").find(c) != std::string_view::npos
-                ? fmt::format("&#{};", int{c})
-                : std::string(1, c);
+    safe +=
+        std::string_view("<>&\"'").contains(c) ? fmt::format("&#{};", int{c}) : std::string(1, c);
   }
   return safe;
 }

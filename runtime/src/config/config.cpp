@@ -81,15 +81,15 @@ std::span<const Option> Document::schema() { return kSettings; }
 
 OptionValues Document::settings() const {
   std::vector<std::string> known = {"hooks"};
-  known.insert(known.end(), kAppSections.begin(), kAppSections.end());
+  known.append_range(kAppSections);
   for (const Node& section : sections.children) known.push_back(section.key);
   Node own = root;
   std::erase_if(own.children,
-                [&](const Node& child) { return std::ranges::count(known, child.key) > 0; });
+                [&](const Node& child) { return std::ranges::contains(known, child.key); });
   for (const Option& option : kSettings)
     known.emplace_back(option.name, std::strcspn(option.name, "."));
   for (const Node& child : own.children) {
-    if (std::ranges::count(known, child.key) > 0) continue;
+    if (std::ranges::contains(known, child.key)) continue;
     refuse(child.place, ": unknown key '", child.key, "'", suggest(child.key, known));
   }
   return {kSettings, own, "the config"};

@@ -40,14 +40,12 @@ struct Node {
     return {kind, std::move(text), std::move(place), {}, {}};
   }
 
-  const Node* find(std::string_view wanted) const {
-    for (const Node& child : children) {
-      if (kind == Kind::map && child.key == wanted) return &child;
+  template <class Self>
+  Self* find(this Self& self, std::string_view wanted) {
+    for (Self& child : self.children) {
+      if (self.kind == Kind::map && child.key == wanted) return &child;
     }
     return nullptr;
-  }
-  Node* find(std::string_view wanted) {
-    return const_cast<Node*>(std::as_const(*this).find(wanted));
   }
 
   // Replaces or adds the child with this key.

@@ -60,7 +60,7 @@ bool add_item(Entry& entry, const Node& node) {
     text = fmt::to_string(*number);
   } else if (entry.option.type == SW_CHOICE) {
     const auto choices = choices_of(entry.option);
-    integer = std::find(choices.begin(), choices.end(), text) - choices.begin();
+    integer = std::ranges::find(choices, text) - choices.begin();
     if (*integer == std::ssize(choices)) return false;
   } else if (entry.option.type == SW_PATH) {
     if (text.empty()) return false;
@@ -107,15 +107,14 @@ void collect(std::span<const Option> schema, const Node& map, const std::string&
     if (!name.starts_with(prefix)) continue;
     const std::string key(
         name.substr(prefix.size(), name.find('.', prefix.size()) - prefix.size()));
-    if (std::find(keys.begin(), keys.end(), key) == keys.end()) keys.push_back(key);
+    if (!std::ranges::contains(keys, key)) keys.push_back(key);
   }
   const auto is_option = [&](const std::string& name) {
-    return std::any_of(schema.begin(), schema.end(),
-                       [&](const Option& o) { return o.name == name; });
+    return std::ranges::any_of(schema, [&](const Option& o) { return o.name == name; });
   };
   for (const Node& child : map.children) {
     const std::string name = prefix + child.key;
-    if (std::find(keys.begin(), keys.end(), child.key) == keys.end()) {
+    if (!std::ranges::contains(keys, child.key)) {
       refuse(child.place, ": unknown key '", name, "' in ", owner, suggest(child.key, keys));
     } else if (is_option(name)) {
       given[name] = &child;

@@ -49,7 +49,7 @@ class TreeBuilder final : public YAML::EventHandler {
   }
   void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                 const std::string& text) override {
-    require(text.find('\0') == std::string::npos, at(mark), ": a value holds a zero byte");
+    require(!text.contains('\0'), at(mark), ": a value holds a zero byte");
     add(charged(Node::of(Node::Kind::scalar, at(mark), text)), anchor);
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
@@ -125,7 +125,7 @@ class TreeBuilder final : public YAML::EventHandler {
     if (key.text != "<<") return map.node.children.push_back(std::move(node));
     for (const Node& base : node.kind == Node::Kind::list ? node.children : std::vector{node}) {
       require(base.kind == Node::Kind::map, key.place, ": '<<' merges only mappings");
-      map.merged.insert(map.merged.end(), base.children.begin(), base.children.end());
+      map.merged.append_range(base.children);
     }
   }
 
@@ -146,9 +146,8 @@ class TreeBuilder final : public YAML::EventHandler {
 };
 
 const char* invisible_cause(const std::string& text) {
-  if (text.find("\n\t") != std::string::npos)
-    return "; the file indents with a tab, where YAML needs spaces";
-  if (text.find("\u00a0") != std::string::npos)
+  if (text.contains("\n\t")) return "; the file indents with a tab, where YAML needs spaces";
+  if (text.contains("\u00a0"))
     return "; the file has a non-breaking space, where YAML needs a plain one";
   return text.starts_with("```") ? "; remove the Markdown fence" : "";
 }
@@ -187,7 +186,7 @@ Node parse_yaml(const std::string& text, Source source) {
   // YAML ends a line at a lone carriage return too; yaml-cpp would read on, inside a comment. Text
   // with zero bytes is UTF-16, which it decodes itself.
   std::istringstream stream(
-      text.find('\0') == std::string::npos
+      !text.contains('\0')
           ? boost::replace_all_copy(boost::replace_all_copy(text, "\r\n", "\n"), "\r", "\n")
           : text);
   try {

@@ -70,8 +70,7 @@ void Pipeline::mirror_options(Context& hook) {
     return entry.option.type < SW_STRING;
   };
   for (const auto& entry : entries) {
-    if (is_numeric(entry))
-      numbers.insert(numbers.end(), entry.numbers.begin(), entry.numbers.end());
+    if (is_numeric(entry)) numbers.append_range(entry.numbers);
   }
   auto* next = static_cast<double*>(hook.allocate(numbers.size() * sizeof(double), numbers.data()));
   for (auto& entry : entries) {
@@ -170,7 +169,7 @@ void Pipeline::run(int32_t first_stage, int32_t last_stage, Stream stream) {
 }
 
 template <class Function, class... Arguments>
-void Pipeline::tell(Function sw_listener::*event, Arguments... arguments) const {
+void Pipeline::tell(Function sw_listener::* event, Arguments... arguments) const {
   for (const Hook& hook : hooks_) {
     for (const sw_listener& listener : hook.context->planned->listeners) {
       if (listener.*event == nullptr) continue;

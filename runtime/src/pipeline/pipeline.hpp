@@ -33,7 +33,7 @@ class Pipeline {
   void run(int32_t first_stage, int32_t last_stage, Stream stream);
   static void run_pass(const Hook& hook, Context::Phase phase);
   template <class Function, class... Arguments>
-  void tell(Function sw_listener::*event, Arguments... arguments) const;
+  void tell(Function sw_listener::* event, Arguments... arguments) const;
   void add(Node entry);
   void mirror_options(Context& hook);
 

@@ -27,7 +27,7 @@ Tensor Named::held() const {
 
 Named& TensorTable::add(const std::string& name, const Tensor& tensor, uint32_t roles,
                         const std::string& provider) {
-  require(!name.empty() && name.find('\0') == std::string::npos, "a tensor's name must be text");
+  require(!name.empty() && !name.contains('\0'), "a tensor's name must be text");
   if (const Named* other = find(name)) {
     refuse("the tensor '", name, "' is provided twice: by ", other->provider, " and by ", provider);
   }

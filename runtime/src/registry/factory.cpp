@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <ranges>
 #include <stepwell/config.hpp>
 
 #include "config/document.hpp"
@@ -71,9 +72,7 @@ Factory::Factory(const sw_host& host, const std::vector<std::string>& extra,
                  std::vector<std::string> preferred)
     : preferred_(std::move(preferred)) {
   auto files = standard_plugin_files();
-  for (const std::string& path : extra) {
-    for (auto& file : plugin_files(path)) files.push_back(std::move(file));
-  }
+  for (const std::string& path : extra) files.append_range(plugin_files(path));
   std::vector<std::pair<const sw_plugin*, std::filesystem::path>> plugins;
   std::vector<std::string> names;
   for (const auto& file : files) {
@@ -84,7 +83,7 @@ Factory::Factory(const sw_host& host, const std::vector<std::string>& extra,
     for (const auto& [plugin, file] : plugins) {
       if (name == file.string()) name = plugin->name;
     }
-    require(std::ranges::count(names, name) > 0, "'prefer' names the unknown plugin '", name, "'",
+    require(std::ranges::contains(names, name), "'prefer' names the unknown plugin '", name, "'",
             suggest(name, names));
   }
   // The preferred go first, so that they settle every clash that they are part of.
@@ -115,7 +114,7 @@ void Factory::insert(std::map<Key, Entry<Definition>>& table, const Key& key,
                      Entry<Definition> entry, const std::string& what) {
   const auto [found, is_new] = table.emplace(key, entry);
   const sw_plugin* holder = found->second.plugin;
-  const bool settled = std::ranges::count(preferred_, holder->name) > 0 &&
+  const bool settled = std::ranges::contains(preferred_, holder->name) &&
                        std::string_view(holder->name) != entry.plugin->name;
   require(is_new || settled, "both ", files_[holder].string(), " and ",
           files_[entry.plugin].string(), " register ", what,
@@ -141,9 +140,7 @@ const sw_op& Factory::op(const std::string& name, DeviceKind device, DType dtype
 
 const sw_hook& Factory::hook(const std::string& type) const {
   if (const auto found = hooks_.find(type); found != hooks_.end()) return *found->second.definition;
-  std::vector<std::string> types;
-  for (const auto& [name, entry] : hooks_) types.push_back(name);
-  refuse("unknown hook '", type, "'", suggest(type, types));
+  refuse("unknown hook '", type, "'", suggest(type, {std::from_range, std::views::keys(hooks_)}));
 }
 
 std::string Factory::to_json() const {

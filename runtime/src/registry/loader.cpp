@@ -56,7 +56,7 @@ std::vector<fs::path> standard_plugin_files() {
     if (entry.empty()) continue;
     require(entry.is_absolute(), "STEPWELL_PLUGIN_PATH holds '", entry.string(),
             "'; use an absolute path");
-    for (fs::path& file : plugin_files(entry)) files.push_back(std::move(file));
+    files.append_range(plugin_files(entry));
   }
   return files;
 }

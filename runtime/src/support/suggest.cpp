@@ -14,7 +14,7 @@ constexpr size_t kMostListed = 24;
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
+  std::ranges::iota(row, 0);
   for (const char letter : a) {
     size_t diagonal = row[0]++;
     for (size_t j = 1; j < row.size(); ++j) {
@@ -31,9 +31,8 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 std::string suggest(const std::string& unknown, const std::vector<std::string>& known) {
   if (known.empty()) return "; there are none";
   const std::string_view word = std::string_view(unknown).substr(0, kLongestCompared);
-  const std::string& nearest = *std::min_element(known.begin(), known.end(), [&](auto& a, auto& b) {
-    return edit_distance(word, a) < edit_distance(word, b);
-  });
+  const std::string& nearest = *std::ranges::min_element(
+      known, {}, [&](const std::string& name) { return edit_distance(word, name); });
   if (edit_distance(word, nearest) <= std::max<size_t>(2, word.size() / 3)) {
     return fmt::format("; did you mean '{}'?", nearest);
   }

@@ -120,7 +120,7 @@ class HookContext : public Context {
 
  private:
   template <class Listener, class Function>
-  void listen(Listener listener, Function sw_listener::*event,
+  void listen(Listener listener, Function sw_listener::* event,
               std::type_identity_t<Function> call) const {
     sw_listener abi{sizeof(sw_listener),
                     new Listener(std::move(listener)),

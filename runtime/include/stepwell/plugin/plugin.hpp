@@ -95,7 +95,7 @@ class Plugin {
         [&] { *task = to_abi(plan(Context(context), Operands::from_abi(*operands))); });
   }
 
-  template <HookPass Entry::*kPass>
+  template <HookPass Entry::* kPass>
   static sw_status run_pass(void* self, sw_context* context) {
     return catch_status([&] {
       if (const HookPass pass = static_cast<Entry*>(self)->*kPass) pass(HookContext(context));

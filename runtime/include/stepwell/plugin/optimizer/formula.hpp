@@ -67,8 +67,6 @@ template <class Formula>
 inline constexpr int kStatesOf = sizeof(Formula::state) / sizeof(State);
 
 template <class Formula>
-concept Layerwise = requires {
-  &Formula::direction;
-};
+concept Layerwise = requires { &Formula::direction; };
 
 }  // namespace stepwell::kit
