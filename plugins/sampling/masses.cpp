@@ -80,11 +80,12 @@ void draw_range(const Masses& masses, const Generator& generator, int64_t begin,
       for (int64_t i = 0; i < count; ++i) draws.output.set(begin + i, 0);
       continue;
     }
-    RandomBits bits[kBatch];
-    for (int64_t i = 0; i < count; ++i) bits[i] = generator(begin + i);
+    uint32_t words[4 * kBatch];
+    generator.fill(begin, static_cast<int>(count), words);
     Masses::Approach approaches[kBatch];
     for (int64_t i = 0; i < count; ++i) {
-      approaches[i] = masses.approach(row, total, bits[i]);
+      const uint32_t* own = words + 4 * i;
+      approaches[i] = masses.approach(row, total, {{own[0], own[1], own[2], own[3]}});
       __builtin_prefetch(approaches[i].sums + approaches[i].near.low);
     }
     Masses::Landing landings[kBatch];

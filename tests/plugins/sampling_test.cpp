@@ -11,6 +11,16 @@ namespace {
 
 namespace kit = sw::kit;
 
+TEST(Generator, FillsWithTheWordsThatRandom123GivesOneAtATime) {
+  const kit::Generator generator{.key = 0xfedcba9876543210, .call = 0x89abcdef01234567};
+  for (const uint64_t first : {0UL, (1UL << 32) - 6, (1UL << 63) + 1}) {
+    std::array<uint32_t, 4 * 19> words{};
+    generator.fill(first, words.size() / 4, words.data());
+    for (size_t i = 0; i < words.size(); ++i)
+      EXPECT_EQ(words[i], generator(first + i / 4).words[i % 4]) << first << " " << i;
+  }
+}
+
 TEST(ExactMath, AgreesWithTheStandardLibrary) {
   for (int i = 0; i < 9000; ++i) {
     const float x = -0.0137F * static_cast<float>(i);
