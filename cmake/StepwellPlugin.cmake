@@ -57,6 +57,7 @@ function(stepwell_add_plugin name)
   set(host -fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=off)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     list(APPEND host -fno-tree-loop-distribute-patterns)  # Or short copies become slow `rep movs`.
+    list(APPEND host -fno-split-loops)  # Or one masked vector operation becomes two ragged loops.
   endif()
   list(JOIN host "," host_of_nvcc)
   target_compile_options(${name} PRIVATE

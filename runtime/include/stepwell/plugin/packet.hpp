@@ -63,6 +63,10 @@ struct CpuPacket {
       for (int i = 0; i < end; ++i) wide[i] = value_at(i);
       SW_LANES
       for (int i = 0; i < end; ++i) to[i] = static_cast<uint8_t>(wide[i]);
+    } else if constexpr (kIsHalf<Stored>) {  // NOLINT(bugprone-branch-clone)
+      // Nor does one that copies whole structs.
+      SW_LANES
+      for (int i = 0; i < end; ++i) to[i].bits = value_at(i).bits;
     } else {
       SW_LANES
       for (int i = 0; i < end; ++i) to[i] = value_at(i);
