@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "data/decimals.hpp"
 #include "graphsage.hpp"
 #include "mlp.hpp"
 #include "terminal.hpp"
@@ -29,7 +30,8 @@ std::unique_ptr<Model> make_model(sw::Runtime& runtime, const sw::Section& data,
                                   const sw::Section& model, int64_t whole_batch) {
   for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
     const char* started = std::getenv(variable);
-    sw::require(runtime.ranks() > 1 || started == nullptr || std::atoi(started) <= 1, variable,
+    const int64_t processes = parse_integer(started ? started : "").value_or(1);
+    sw::require(runtime.ranks() > 1 || processes <= 1, variable,
                 " says that there are several ranks, but each would train alone; list {type: "
                 "data_parallel} under 'hooks', and start them with the mpirun that Stepwell was "
                 "built with");

@@ -10,8 +10,8 @@ std::unique_ptr<Primitives> primitives(const Context& context) {
   return cpu_primitives(context);
 }
 
-const Tensor& expect(const Tensor& tensor, DType dtype, const Shape& shape, const char* what,
-                     size_t layer) {
+Tensor expect(const Tensor& tensor, DType dtype, const Shape& shape, const char* what,
+              size_t layer) {
   const Tensor expected(nullptr, dtype, shape, tensor.memory());
   require(tensor.dtype() == dtype && tensor.shape() == shape && tensor.is_contiguous(), "the ",
           what, " of layer ", layer + 1, " must be a contiguous ", expected, ", not ", tensor);

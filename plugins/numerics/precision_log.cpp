@@ -47,7 +47,8 @@ void PrecisionLog::write(const sw_record& record) {
   if (!reported) return;
   const std::string text = line(hook_.tensor(record.tensor), found);
   if (!path_.empty()) {
-    if (!(file_ << text << std::endl)) fail("cannot write ", path_, ": ", std::strerror(errno));
+    if (!(file_ << text << '\n' << std::flush))
+      fail("cannot write ", path_, ": ", std::strerror(errno));
   } else if (found.nonfinite() == 0) {  // The others have a warning or a fault of their own.
     hook_.log(concat("step ", record.step, ": ", text));
   }

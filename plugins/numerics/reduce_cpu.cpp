@@ -17,7 +17,7 @@ Total merge_lanes(const Rule& rule, Total* lanes) {
   return lanes[0];
 }
 
-template <class Stored, class Rule, class Total = typename Rule::Total>
+template <class Stored, class Rule, class Total = Rule::Total>
 Total reduce_run(const Rule& rule, Total total, const Stored* values, int64_t count,
                  int64_t stride) {
   if (stride != 1 || count < kLanes) {
@@ -53,7 +53,7 @@ Total reduce_run(const Rule& rule, Total total, const Stored* values, int64_t co
 
 // A piece is some neighbouring outputs' share of one split. Pieces are fixed by the shape alone, so
 // the number of threads changes no bit.
-template <class Stored, class Rule, class Total = typename Rule::Total>
+template <class Stored, class Rule, class Total = Rule::Total>
 struct CpuPass {
   Reduction job;
   Rule rule;

@@ -17,9 +17,7 @@ using namespace kit;
 inline constexpr int kSlab = 8192;
 
 // To hold any number below `count`.
-inline int bits_for(int64_t count) {
-  return static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
-}
+inline int bits_for(int64_t count) { return std::bit_width(static_cast<uint64_t>(count - 1)); }
 
 // [rows, categories] in memory, with each row contiguous.
 struct Rows {

@@ -121,6 +121,7 @@ struct UniformNeighbours : Hop {
 
 // The same for the CPU, where a piece is one parent, and each of its picks is made once.
 struct UniformFamilies : UniformNeighbours {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method)
   void operator()(int64_t parent, const Generator& generator) const {
     const Csr::Edges edges = edges_of(parent);
     Bits bits = bits_of(parent, generator);

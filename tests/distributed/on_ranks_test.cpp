@@ -159,7 +159,7 @@ TEST_P(OnRanks, DISABLED_TakesTheCallersCommunicator) {
   MPI_Comm_split(MPI_COMM_WORLD, all.rank() / 2, -all.rank(), &pair);
   sw::Config config = sw::Config::from_string(hooks(false, "sgd"));
   config.set("device", GetParam());
-  config.set_communicator(&pair);
+  config.set_communicator(static_cast<const void*>(&pair));
   sw::Runtime run(config);
   auto weight = static_cast<float>(all.rank());
   run.add_parameter("w", run.allocate(DType::f32, {}), run.allocate(DType::f32, {}));

@@ -17,9 +17,9 @@ int main(int argc, char** argv) try {
     runtime.upload(index, &wanted);
     gather.enqueue();
     runtime.download(values.data(), row);
-    std::cout << values.back() << std::endl;
+    std::cout << values.back() << '\n' << std::flush;
   }
 } catch (const std::exception& error) {
-  std::cout << error.what() << std::endl;
+  std::cout << error.what() << '\n' << std::flush;
   return 1;
 }

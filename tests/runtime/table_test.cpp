@@ -138,7 +138,8 @@ class Importer {
   Importer(const std::string& device, const std::string& handle) {
     const std::string program = build_folder() / "bin/table_importer";
     sw::require(pipe2(in_, O_CLOEXEC) == 0 && pipe2(out_, O_CLOEXEC) == 0, "no pipes");
-    if ((process_ = fork()) == 0) {
+    process_ = fork();
+    if (process_ == 0) {
       dup2(in_[0], STDIN_FILENO);
       dup2(out_[1], STDOUT_FILENO);
       _exit(execl(program.c_str(), "table_importer", device.c_str(), handle.c_str(), nullptr));

@@ -23,6 +23,8 @@ void expect_reference(const Values& found, const Operand& expected) {
 std::vector<Bytes> run_twice(Rig rig, const OpCase& op_case, int offset, bool replayed) {
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
+  inputs.reserve(op_case.inputs.size());
+  outputs.reserve(op_case.outputs.size());
   for (const Operand& input : op_case.inputs)
     inputs.push_back(rig.make(input.dtype, input.shape, input.values, offset));
   for (const Operand& output : op_case.outputs)

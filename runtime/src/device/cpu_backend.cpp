@@ -30,8 +30,8 @@ class CpuBackend final : public Backend {
     size_t room = bytes + kCacheLine;
     void* block = std::calloc(room, 1);
     if (block == nullptr) fail("out of memory: cannot allocate ", bytes, " bytes");
-    const Owned owner(block, std::free);
-    return {owner, std::align(kCacheLine, bytes, block, room)};
+    Owned owner(block, std::free);
+    return {std::move(owner), std::align(kCacheLine, bytes, block, room)};
   }
   Owned allocate_mapped(size_t bytes) override { return allocate(bytes); }
   void copy_now(void* to, const void* from, size_t bytes) override {

@@ -41,8 +41,8 @@ Owned pin_host_memory(void* data, size_t bytes, const std::string& name, int rea
   const char* end = begin + bytes;
   const std::scoped_lock lock(pins().mutex);
   auto& by_start = pins().by_start;
-  if (auto last = by_start.lower_bound(end);
-      last != by_start.begin() && (--last)->second.end > begin) {
+  if (const auto last = std::make_reverse_iterator(by_start.lower_bound(end));
+      last != by_start.rend() && last->second.end > begin) {
     Owned shared = last->second.owner.lock();
     require(shared && last->first <= begin && end <= last->second.end, name,
             " partly overlaps host memory that another shard has pinned; make the table that "

@@ -45,6 +45,7 @@ std::shared_ptr<Context> Context::plan_op(Session& session, const std::string& o
   const sw_op& definition = session.factory.op(op, session.backend->device.kind, keyed[0].dtype());
   const bool reads_tables = (definition.schema->traits & SW_READS_TABLES) != 0;
   std::vector<Owned> tables;
+  tables.reserve(operands.inputs.size());
   for (size_t i = 0; i < operands.inputs.size(); ++i) {
     tables.push_back(
         session.hold(operands.inputs[i], concat(op, ": input ", i + 1), reads_tables && i == 0));
@@ -80,6 +81,7 @@ void* Context::allocate(size_t bytes, const void* initial) {
 }
 
 const Named& Context::output(const Named& named) const {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the tensor table owns it.
   return runs_ahead ? session.pipeline.prefetch.add_twin(named) : named;
 }
 

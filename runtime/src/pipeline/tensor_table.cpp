@@ -1,5 +1,6 @@
 #include "pipeline/tensor_table.hpp"
 
+#include <ranges>
 #include <utility>
 
 #include "support/suggest.hpp"
@@ -126,9 +127,8 @@ const Named* TensorTable::find(const std::string& name) const {
 
 const Named& TensorTable::get(const std::string& name) const {
   if (const Named* named = find(name)) return *named;
-  std::vector<std::string> names;
-  for (const Named& named : named_) names.push_back(named.name);
-  refuse("there is no tensor '", name, "'", suggest(name, names));
+  refuse("there is no tensor '", name, "'",
+         suggest(name, {std::from_range, std::views::transform(named_, &Named::name)}));
 }
 
 void TensorTable::reset(const Named& named) const {

@@ -94,7 +94,8 @@ class LaneTally {
     for (int lane = 0; lane < count % kLanes; ++lane) {
       add(lane, convert<Real>(values[whole + lane]));
     }
-    if ((pending_ += count) >= kMostPending) flush();
+    pending_ += count;
+    if (pending_ >= kMostPending) flush();
   }
 
   Tally<Real> total() const {

@@ -29,7 +29,7 @@ Norms measure_chunk(const UpdateArguments& arguments, const Chunk& chunk) {
 }
 
 // Works on copies, which no store can alias, so that they stay in registers.
-template <class Formula, class Family, class Real = typename Family::Real>
+template <class Formula, class Family, class Real = Family::Real>
 LaneTally<Real> update_elements(const Updater<Formula, Real> updater, const Storage storage,
                                 const Chunk chunk, const void* gradients) {
   using Step = Updater<Formula, Real>;
