@@ -26,6 +26,7 @@ endif()
 add_dependencies(stepwell_tests stepwell_cli abi_1 ${fixtures})
 target_include_directories(stepwell_tests PRIVATE .)
 target_compile_options(stepwell_tests PRIVATE -O1)  # They compile twice as fast, and run fast enough.
+set_source_files_properties(plugins/sampling_test.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)  # For the kit.
 target_link_libraries(stepwell_tests PRIVATE
   stepwell_trainer GTest::gmock GTest::gtest_main ZLIB::ZLIB $<TARGET_NAME_IF_EXISTS:CUDA::cudart>)
 
