@@ -47,7 +47,8 @@ function(stepwell_add_plugin name)
   endif()
   add_library(${name} MODULE ${arg_SOURCES} ${arg_FORMULAS})
   set_target_properties(${name} PROPERTIES
-    PREFIX "" C_STANDARD 23 CXX_STANDARD 23 CUDA_STANDARD 20 VISIBILITY_INLINES_HIDDEN ON
+    PREFIX "" C_STANDARD 23 CXX_STANDARD 23 CUDA_STANDARD 20 CXX_SCAN_FOR_MODULES OFF
+    VISIBILITY_INLINES_HIDDEN ON
     C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)
   target_link_libraries(${name} PRIVATE stepwell::kit $<$<BOOL:${STEPWELL_WITH_CUDA}>:CUDA::cudart>)
   target_compile_definitions(${name} PRIVATE STEPWELL_WITH_CUDA=$<BOOL:${STEPWELL_WITH_CUDA}>)

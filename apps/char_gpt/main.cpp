@@ -130,7 +130,8 @@ void run(sw::Config config, const Text& text) {
     runtime.synchronize();
     const std::chrono::duration<double, std::milli> spent = Clock::now() - start;
     std::cout << "step " << step << ": " << spent.count() / static_cast<double>(step - tested)
-              << " ms a step, test loss " << test(model, tokens.slice(0, -held_out)) << std::endl;
+              << " ms a step, test loss " << test(model, tokens.slice(0, -held_out)) << '\n'
+              << std::flush;
     tested = step;
     start = Clock::now();
   }
