@@ -69,11 +69,11 @@ void test_plugin(const std::filesystem::path& file) {
   for (const Json& op : all.at("ops")) {
     for (int32_t code = 0; code < SW_DTYPE_COUNT && op.at("plugin") == name; ++code) {
       const sw::DType dtype{code};
-      const Subject subject = subject_of(op, devices_where([&](const std::string& device) {
-                                           const auto dtypes = op.at("dtypes").value(
-                                               device, std::vector<std::string>());
-                                           return std::ranges::contains(dtypes, sw::name_of(dtype));
-                                         }));
+      const auto has_dtype = [&](const std::string& device) {
+        const auto dtypes = op.at("dtypes").value(device, std::vector<std::string>());
+        return std::ranges::contains(dtypes, sw::name_of(dtype));
+      };
+      const Subject subject = subject_of(op, devices_where(has_dtype));
       if (subject.devices.empty()) continue;
       tally.add(sw::concat("op ", subject.name, " ", dtype),
                 [&] { return try_op(subject, dtype); });
