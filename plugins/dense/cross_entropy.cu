@@ -10,22 +10,6 @@ namespace {
 
 constexpr int kBatch = 4;
 
-// Some neighbours in a warp. They may be at another row than the rest of it, or at none.
-template <int kLanes>
-struct LaneTeam {
-  static constexpr int kSize = kLanes;
-  __device__ static int rank() { return threadIdx.x % kLanes; }
-  template <class Merge>
-  __device__ static float merge(float value, Merge merge) {
-    const unsigned members = kAllLanes >> (kWarp - kLanes) << (threadIdx.x % kWarp - rank());
-#pragma unroll
-    for (int mask = 1; mask < kLanes; mask *= 2)
-      value = merge(value, __shfl_xor_sync(members, value, mask));
-    __syncwarp(members);
-    return value;
-  }
-};
-
 // The whole block copies a run, in vectors if both ends of the copy are aligned alike.
 template <class Stored, class CopyVector>
 __device__ void copy_run(Stored* to, const Stored* from, int count, const CopyVector& copy_vector) {

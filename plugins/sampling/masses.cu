@@ -135,7 +135,7 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-// Bound by memory, or by the searches for guides. A block takes a slab; a warp, a short row.
+// Bound by memory, or by the searches for guides. A block takes a slab; a few lanes, a short row.
 template <class Reader, class Team>
 __global__ void __launch_bounds__(kThreads) sum_groups(Masses masses) {
   const Rows& rows = masses.draws.weights;
@@ -216,6 +216,21 @@ __global__ void __launch_bounds__(kThreads) draw_by_threads(Masses masses) {
                    landing.first + Masses::place_in(group.at, landing.exponent, landing.target));
 }
 
+// The smallest team that holds a row, or else a block for each slab.
+template <class Reader>
+Task launch_sum_groups(const Masses& masses) {
+  const Rows& rows = masses.draws.weights;
+  const auto launch = [&]<class Team>(Team) {
+    return launcher(sum_groups<Reader, Team>,
+                    ceil_div(rows.count * rows.slabs * Team::kSize, kThreads), kThreads, masses);
+  };
+  const int64_t lanes = ceil_div(rows.categories, kGroupsPerThread * kGroup);
+  if (lanes <= 1) return launch(LaneTeam<1>{});
+  if (lanes <= 4) return launch(LaneTeam<4>{});
+  if (lanes <= 16) return launch(LaneTeam<16>{});
+  return lanes <= kWarp ? launch(WarpTeam{}) : launch(BlockTeam<kThreads>{});
+}
+
 template <class Reader>
 Task plan(const Context& context, Masses masses) {
   const Rows& rows = masses.draws.weights;
@@ -234,12 +249,10 @@ Task plan(const Context& context, Masses masses) {
 
   constexpr int kRowThreads = 1024;
   allocate_search_tables(context, masses);
-  return in_turn(
-      {short_rows ? launcher(sum_groups<Reader, WarpTeam>, blocks(slabs * kWarp), kThreads, masses)
-                  : launcher(sum_groups<Reader, BlockTeam<kThreads>>, slabs, kThreads, masses),
-       launcher(sum_slabs<typename Reader::Real, kRowThreads>, rows.slabs > 1 ? rows.count : 0,
-                kRowThreads, masses),
-       launcher(draw_by_threads<Reader>, blocks(draws), kThreads, masses)});
+  return in_turn({launch_sum_groups<Reader>(masses),
+                  launcher(sum_slabs<typename Reader::Real, kRowThreads>,
+                           rows.slabs > 1 ? rows.count : 0, kRowThreads, masses),
+                  launcher(draw_by_threads<Reader>, blocks(draws), kThreads, masses)});
 }
 
 }  // namespace

@@ -56,6 +56,7 @@ struct Path {
 
 // On the GPU each of these is another set of kernels or tables.
 const std::vector<Path> kPaths = {
+    {29, 20'000, 1, kWith},     {101, 2001, 10, kWith},    {500, 131, 160, kWith},
     {1003, 200, 100, kWith},    {1003, 1, 20'000, kWith},  {5003, 1200, 16, kWith},
     {20'011, 300, 64, kWith},   {5003, 5, 4000, kWith},    {20'011, 5, 4500, kWith},
     {20'011, 1, 20'000, kWith}, {61, 20'000, 2, kWithout}, {600, 12'000, 2, kWithout}};
@@ -192,6 +193,7 @@ TEST_P(Multinomial, TooFewWeightsIsAnErrorThatNamesTheRow) {
 
 TEST_P(Multinomial, ABadRowIsNamedAndTheOthersAreRight) {
   for (const Path& path : {Path{7, 3, 2, kWith},
+                           {101, 3, 2, kWith},
                            {5003, 3, 2, kWith},
                            {20'011, 3, 6000, kWith},
                            {7, 3, 2, kWithout},

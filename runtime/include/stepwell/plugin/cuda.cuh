@@ -16,14 +16,21 @@ inline void check(cudaError_t status) {
   if (status != cudaSuccess) fail("CUDA: ", cudaGetErrorString(status));
 }
 
+// From Hopper on, a kernel is started while the one before it still runs, which hides the launch
+// and any reading of constant tables. This lets the next one start; await_previous_kernel does too.
+__device__ inline void start_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
 // The first thing that a kernel started by `launcher` does, on every path, before it touches
-// memory that another kernel writes. From Hopper on, a kernel is started while the one before it
-// still runs, which hides the launch and any reading of constant tables.
+// memory that another kernel writes.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();
-  cudaTriggerProgrammaticLaunchCompletion();
 #endif
+  start_next_kernel();
 }
 
 struct Grid {
@@ -112,22 +119,23 @@ __device__ T shuffle_words(T value, Shuffle shuffle) {
 }
 
 template <class T>
-__device__ T shuffle_xor(T value, int mask) {
-  return shuffle_words(value,
-                       [=](uint32_t word) { return __shfl_xor_sync(kAllLanes, word, mask); });
+__device__ T shuffle_xor(T value, int mask, unsigned members = kAllLanes) {
+  return shuffle_words(value, [=](uint32_t word) { return __shfl_xor_sync(members, word, mask); });
 }
 
-template <class T>
-__device__ T shuffle_from(T value, int lane) {
-  return shuffle_words(value, [=](uint32_t word) { return __shfl_sync(kAllLanes, word, lane); });
+template <int kLanes = kWarp, class T>
+__device__ T shuffle_from(T value, int lane, unsigned members = kAllLanes) {
+  return shuffle_words(value,
+                       [=](uint32_t word) { return __shfl_sync(members, word, lane, kLanes); });
 }
 
 // Merges each group of kLanes neighbours in a fixed order. With a commutative `merge`, all of
 // them get the same result.
 template <int kLanes = kWarp, class T, class Merge = Plus>
-__device__ T warp_merge(T value, Merge merge = {}) {
+__device__ T warp_merge(T value, Merge merge = {}, unsigned members = kAllLanes) {
 #pragma unroll
-  for (int mask = 1; mask < kLanes; mask *= 2) value = merge(value, shuffle_xor(value, mask));
+  for (int mask = 1; mask < kLanes; mask *= 2)
+    value = merge(value, shuffle_xor(value, mask, members));
   return value;
 }
 
@@ -142,28 +150,37 @@ __device__ T block_merge(T value, Merge merge = {}) {
   return warp_merge<kWarps>(of_warp[threadIdx.x % kWarps], merge);
 }
 
-struct WarpTeam {
-  static constexpr int kSize = kWarp;
-  __device__ static int rank() { return threadIdx.x % kWarp; }
+// Neighbours in a warp. The rest of it may be elsewhere in the kernel, or gone.
+template <int kLanes>
+struct LaneTeam {
+  static constexpr int kSize = kLanes;
+  __device__ static int rank() { return threadIdx.x % kLanes; }
   template <class T, class Merge = Plus>
   __device__ static T merge(T value, Merge merge = {}) {
-    return warp_merge(value, merge);
+    sync();
+    return warp_merge<kLanes>(value, merge, members());
   }
   template <class T>
   __device__ static T broadcast(T value) {
-    __syncwarp();
-    return shuffle_from(value, 0);
+    sync();
+    return shuffle_from<kLanes>(value, 0, members());
   }
-  __device__ static void sync() { __syncwarp(); }
+  __device__ static void sync() { __syncwarp(members()); }
   __device__ static RunningSum running_sum(uint64_t value) {
 #pragma unroll
-    for (int distance = 1; distance < kWarp; distance *= 2) {
-      const uint64_t before = __shfl_up_sync(kAllLanes, value, distance);
+    for (int distance = 1; distance < kLanes; distance *= 2) {
+      const uint64_t before = __shfl_up_sync(members(), value, distance, kLanes);
       if (rank() >= distance) value += before;
     }
-    return {value, shuffle_from(value, kWarp - 1)};
+    return {value, kLanes == 1 ? value : shuffle_from<kLanes>(value, kLanes - 1, members())};
+  }
+
+ private:
+  __device__ static unsigned members() {
+    return kAllLanes >> (kWarp - kLanes) << (threadIdx.x % kWarp - rank());
   }
 };
+using WarpTeam = LaneTeam<kWarp>;
 
 template <int kThreads>
 struct BlockTeam {
