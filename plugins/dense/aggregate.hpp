@@ -16,15 +16,35 @@ struct Features {
   const uint8_t* mask;
   float kept;  // What the values that the mask keeps are multiplied by.
 
+  // Calls use(values) for each of the rows in turn, with all of their loads in flight together.
+  template <class Stored, class Packet, size_t kCount, class Use>
+  SW_INLINE void read_each(const Packet& packet, const std::array<int64_t, kCount>& rows,
+                           const Use& use) const {
+    decltype(load<Stored>(packet, 0)) raw[kCount];
+    decltype(load_mask(packet, 0)) keeps[kCount] = {};
+    SW_UNROLL
+    for (size_t k = 0; k < kCount; ++k) raw[k] = load<Stored>(packet, rows[k]);
+    if (mask != nullptr) {
+      SW_UNROLL
+      for (size_t k = 0; k < kCount; ++k) keeps[k] = load_mask(packet, rows[k]);
+    }
+    SW_UNROLL
+    for (size_t k = 0; k < kCount; ++k) {
+      float values[Packet::kCapacity];
+      for_each(packet, [&](int i) { values[i] = convert<float>(raw[k].template get<Stored>(i)); });
+      if (mask != nullptr) drop(packet, keeps[k], values);
+      use(values);
+    }
+  }
   template <class Stored, class Packet>
-  SW_INLINE void read(const Packet& packet, int64_t row, float* values) const {
-    const auto raw = packet.template load<sizeof(Stored)>(at<Stored>(row), sizeof(Stored));
-    for_each(packet, [&](int i) { values[i] = convert<float>(raw.template get<Stored>(i)); });
-    drop(packet, row, values);
+  SW_INLINE void read(const Packet& packet, int64_t row, float* to) const {
+    read_each<Stored>(packet, std::array{row}, [&](const float* values) {
+      for_each(packet, [&](int i) { to[i] = values[i]; });
+    });
   }
   template <class Stored, class Packet>
   SW_INLINE void write(const Packet& packet, int64_t row, float* values) const {
-    drop(packet, row, values);
+    if (mask != nullptr) drop(packet, load_mask(packet, row), values);
     packet.template store<Stored>(at<Stored>(row),
                                   [&](int i) { return convert<Stored>(values[i]); });
   }
@@ -34,10 +54,16 @@ struct Features {
   SW_INLINE Stored* at(int64_t row) const {
     return static_cast<Stored*>(data) + row * width;
   }
+  template <class Stored, class Packet>
+  SW_INLINE auto load(const Packet& packet, int64_t row) const {
+    return packet.template load<sizeof(Stored)>(at<Stored>(row), sizeof(Stored));
+  }
   template <class Packet>
-  SW_INLINE void drop(const Packet& packet, int64_t row, float* values) const {
-    if (mask == nullptr) return;
-    const auto keeps = packet.template load<1>(mask + row * width, 1);
+  SW_INLINE auto load_mask(const Packet& packet, int64_t row) const {
+    return packet.template load<1>(mask + row * width, 1);
+  }
+  template <class Packet, class Keeps>
+  SW_INLINE void drop(const Packet& packet, const Keeps& keeps, float* values) const {
     for_each(packet, [&](int i) { values[i] *= keeps.template get<uint8_t>(i) != 0 ? kept : 0; });
   }
 };
@@ -82,10 +108,20 @@ struct MeanForward {
   SW_INLINE void operator()(const Packet& packet, int64_t row) const {
     float values[Packet::kCapacity], sums[Packet::kCapacity] = {};
     const Csr::Edges edges = source.edges(row);
-    for (int64_t edge = edges.first; edge < edges.first + edges.degree; ++edge) {
-      nodes.read<Stored>(packet, source.neighbour(edge), values);
-      for_each(packet, [&](int i) { sums[i] += values[i]; });
+    const auto add = [&](const float* each) {
+      for_each(packet, [&](int i) { sums[i] += each[i]; });
+    };
+    const auto neighbour = [&](int64_t i) { return source.neighbour(edges.first + i); };
+    int64_t done = 0;
+    SW_KEEP_LOOP
+    for (; done + 4 <= edges.degree; done += 4) {
+      const std::array four{neighbour(done), neighbour(done + 1), neighbour(done + 2),
+                            neighbour(done + 3)};
+      nodes.read_each<Stored>(packet, four, add);
     }
+    SW_KEEP_LOOP
+    for (; done < edges.degree; ++done)
+      nodes.read_each<Stored>(packet, std::array{neighbour(done)}, add);
     const float share = 1 / static_cast<float>(greater<int64_t>(edges.degree, 1));
     for_each(packet, [&](int i) { sums[i] *= share; });
     nodes.read<Stored>(packet, source.node(row), values);

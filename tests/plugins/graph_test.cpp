@@ -123,11 +123,11 @@ ON_EACH_DEVICE(Means);
 
 TEST_P(Means, OverATreeAndBack) {
   constexpr int64_t kParents = 5;
-  constexpr int64_t kFanout = 3;
+  constexpr int64_t kFanout = 9;
   constexpr int64_t kNodes = kParents * (1 + kFanout);
-  const Values counts = {3, 0, 1, 2, 3};
+  const Values counts = {9, 0, 1, 4, 3};
   for (const DType dtype : {DType::f32, DType::bf16}) {
-    for (const int64_t width : {7, 12, 136}) {
+    for (const int64_t width : {3, 7, 12, 136}) {
       const Values rows = normal(kNodes * width, 1, dtype);
       const Values of_joined = normal(kParents * 2 * width, 2, dtype);
       const Values mask = integers(kNodes * width, 2, 3);
@@ -162,8 +162,8 @@ TEST_P(Means, OverATreeAndBack) {
 TEST_P(Means, OverWholeNeighbourhoods) {
   check({"graph_mean",
          {{DType::f32, {3, 2}, {1, 2, 10, 20, 100, 200}},
-          {DType::i64, {4}, {0, 1, 3, 3}},
-          {DType::i32, {3}, {1, 0, 2}}},
+          {DType::i64, {4}, {0, 1, 9, 9}},
+          {DType::i32, {9}, {1, 0, 2, 2, 0, 0, 0, 2, 2}}},
          {{DType::f32, {2, 4}, {10, 20, 50.5, 101, 100, 200, 0, 0}}},
          "first: 1"});
 }
