@@ -71,6 +71,17 @@ class CublasProducts {
     return operation;
   }
 
+  // A split sum is finished in fp32 and in a fixed order. For f32 every scheme does that. Summing
+  // in place is slower to start, but without it cuBLASLt leaves a large batch's sum to a few
+  // blocks.
+  static uint32_t reduction_schemes(const Product& product) {
+    constexpr int64_t kLargeBatch = 1024;
+    const bool sums_large_batch = product.left_transposed && product.depth() > kLargeBatch;
+    return sums_large_batch && product.result.dtype() == DType::f32
+               ? CUBLASLT_REDUCTION_SCHEME_MASK
+               : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+  }
+
   static std::shared_ptr<cublasLtMatmulPreferenceOpaque_t> preference(const Product& product) {
     const auto preference =
         make_handle(cublasLtMatmulPreferenceCreate, cublasLtMatmulPreferenceDestroy);
@@ -83,9 +94,7 @@ class CublasProducts {
       return static_cast<uint32_t>(std::gcd(uintptr_t{256}, bits));
     };
     set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{kWorkspaceBytes});
-    // A split sum is finished in fp32 and in a fixed order, never in place.
-    set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-        uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, reduction_schemes(product));
     set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(product.right.data()));
     set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(product.left.data()));
     set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment(product.result.data(), product.bias));

@@ -94,7 +94,7 @@ struct Loss {
 };
 
 const std::vector<std::pair<int64_t, Shape>> kStacks = {
-    {1, {1, 1}}, {37, {19, 131, 5}}, {300, {48, 32, 16, 10}}};
+    {1, {1, 1}}, {37, {19, 131, 5}}, {300, {48, 32, 16, 10}}, {1500, {7, 70, 3}}};
 
 TEST_P(Dense, ForwardAgreesWithFloat64) {
   for (const DType dtype : kDTypes) {
