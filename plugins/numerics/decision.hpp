@@ -28,14 +28,15 @@ struct Evidence {
   SW_INLINE static Evidence none() { return {0, 0, kNone, kNone, kNone, kNone}; }
 
   SW_INLINE static Evidence of(int32_t position, const Watch& watch, const Statistics& statistics) {
+    // With no branch, all of the loads are in flight together.
     const int32_t bad = statistics.nonfinite() != 0 ? position : kNone;
-    if (!watch.is_gradient) return {0, 0, kNone, bad, kNone, kNone};
-    return {statistics.sum_of_squares(),
+    const double squares = statistics.sum_of_squares();
+    return {watch.is_gradient ? squares : 0,
             statistics.largest_magnitude() * watch.strain_per_unit,
             position,
-            kNone,
-            bad,
-            watch.is_checked ? bad : kNone};
+            watch.is_gradient ? kNone : bad,
+            watch.is_gradient ? bad : kNone,
+            watch.is_gradient && watch.is_checked ? bad : kNone};
   }
 
   SW_INLINE friend Evidence operator+(const Evidence& a, const Evidence& b) {

@@ -81,7 +81,7 @@ __global__ void __launch_bounds__(kChunkThreads, kOnlyFloats ? 4 : 3)
     return brief;
   };
 
-  Brief partial{};
+  Brief partial = Brief::empty();
   if (tensor.data != nullptr && scan.is_read(chunk.item)) {
     if constexpr (kOnlyFloats) {
       partial = visit_float(DType{tensor.dtype}, scan_chunk);

@@ -39,7 +39,8 @@ __device__ int for_each_whole_packet(const Chunk& chunk, bool prefetches, const 
 // runs as well: there it returns true, with the total in `partial`. The order of additions is
 // fixed.
 template <class Partial, class Stored>
-__device__ bool hand_in(const ChunkTable<Stored>& table, const Chunk& chunk, Partial& partial) {
+__device__ bool hand_in(const ChunkTable<Stored>& table, const Chunk& chunk, Partial& partial,
+                        const Partial& empty = {}) {
   static_assert(sizeof(Partial) <= sizeof(Stored));
   constexpr int kRun = kChunkThreads;
   const Mailboxes<Partial> mail{table.mail(), table.count};
@@ -47,7 +48,7 @@ __device__ bool hand_in(const ChunkTable<Stored>& table, const Chunk& chunk, Par
   const bool is_last = position == chunk.siblings - 1;
   if (position > 0 && (is_last || in_run == kRun - 1)) {
     if (threadIdx.x != in_run)
-      partial = threadIdx.x < in_run ? mail.collect(blockIdx.x - in_run + threadIdx.x) : Partial{};
+      partial = threadIdx.x < in_run ? mail.collect(blockIdx.x - in_run + threadIdx.x) : empty;
 #pragma unroll 1
     for (int run = kRun - 1 - threadIdx.x; is_last && run < position / kRun; run += kRun) {
       partial = partial + mail.collect(chunk.first_sibling + run * kRun + kRun - 1);

@@ -9,20 +9,20 @@
 
 namespace stepwell::kit {
 
-// `Brief{}` is the empty set.
 struct Brief {
   static constexpr int64_t kIrregular = int64_t{1} << 62;  // In `count`: there are records too.
 
   Tally<double> tally;
   int64_t count;
 
+  __device__ static Brief empty() { return {Tally<double>::empty(), 0}; }
   __device__ int64_t regular() const { return count & ~kIrregular; }
-  __device__ Statistics statistics() const { return tally.statistics(regular()); }
+  __device__ Statistics statistics() const {
+    return regular() != 0 ? tally.statistics(regular()) : Statistics{};
+  }
 
   __device__ friend Brief operator+(const Brief& a, const Brief& b) {
-    Tally<double> both = a.tally + b.tally;
-    if (a.regular() == 0 || b.regular() == 0) both = a.regular() == 0 ? b.tally : a.tally;
-    return {both, (a.regular() + b.regular()) | ((a.count | b.count) & kIrregular)};
+    return {a.tally + b.tally, (a.regular() + b.regular()) | ((a.count | b.count) & kIrregular)};
   }
 };
 
@@ -44,7 +44,7 @@ __device__ Brief make_brief(const ChunkTable<Statistics>& table, const Chunk& ch
   record_inspected(values, chunk.begin, chunk.count, table.partials + blockIdx.x);
   __threadfence();
   __syncthreads();
-  return {{}, Brief::kIrregular};
+  return {Tally<double>::empty(), Brief::kIrregular};
 }
 
 // Records are empty between launches.
@@ -61,7 +61,7 @@ static __device__ __noinline__ void add_records(Statistics* records, int count, 
 template <class Finish>
 __device__ void hand_in_brief(const ChunkTable<Statistics>& table, const Chunk& chunk, Brief brief,
                               const Finish& finish) {
-  if (!hand_in(table, chunk, brief)) return;
+  if (!hand_in(table, chunk, brief, Brief::empty())) return;
   __shared__ Statistics total;
   if (threadIdx.x == 0) total = brief.statistics();
   if (brief.count & Brief::kIrregular)
