@@ -162,8 +162,8 @@ TEST_P(Means, OverATreeAndBack) {
 TEST_P(Means, OverWholeNeighbourhoods) {
   check({"graph_mean",
          {{DType::f32, {3, 2}, {1, 2, 10, 20, 100, 200}},
-          {DType::i64, {4}, {0, 1, 9, 9}},
-          {DType::i32, {9}, {1, 0, 2, 2, 0, 0, 0, 2, 2}}},
+          {DType::i64, {4}, {0, 1, 7, 7}},
+          {DType::i32, {7}, {1, 0, 2, 2, 0, 0, 2}}},
          {{DType::f32, {2, 4}, {10, 20, 50.5, 101, 100, 200, 0, 0}}},
          "first: 1"});
 }
