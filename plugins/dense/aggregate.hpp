@@ -100,6 +100,8 @@ struct GraphNeighbours {
 // `joined` has two rows for each node: its own, and the mean.
 template <class Stored, class Neighbours>
 struct MeanForward {
+  static constexpr int kRowsInFlight = 4;
+
   Features nodes, joined;
   Neighbours source;
   int64_t rows;
@@ -114,10 +116,11 @@ struct MeanForward {
     const auto neighbour = [&](int64_t i) { return source.neighbour(edges.first + i); };
     int64_t done = 0;
     SW_KEEP_LOOP
-    for (; done + 4 <= edges.degree; done += 4) {
-      const std::array four{neighbour(done), neighbour(done + 1), neighbour(done + 2),
-                            neighbour(done + 3)};
-      nodes.read_each<Stored>(packet, four, add);
+    for (; done + kRowsInFlight <= edges.degree; done += kRowsInFlight) {
+      std::array<int64_t, kRowsInFlight> next{};
+      SW_UNROLL
+      for (int k = 0; k < kRowsInFlight; ++k) next[k] = neighbour(done + k);
+      nodes.read_each<Stored>(packet, next, add);
     }
     SW_KEEP_LOOP
     for (; done < edges.degree; ++done)

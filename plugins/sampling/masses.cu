@@ -216,6 +216,10 @@ __global__ void __launch_bounds__(kThreads) draw_by_threads(Masses masses) {
                    landing.first + Masses::place_in(group.at, landing.exponent, landing.target));
 }
 
+int64_t lanes_to_hold(const Rows& rows) {
+  return ceil_div(rows.categories, kGroupsPerThread * kGroup);
+}
+
 // The smallest team that holds a row, or else a block for each slab.
 template <class Reader>
 Task launch_sum_groups(const Masses& masses) {
@@ -224,7 +228,7 @@ Task launch_sum_groups(const Masses& masses) {
     return launcher(sum_groups<Reader, Team>,
                     ceil_div(rows.count * rows.slabs * Team::kSize, kThreads), kThreads, masses);
   };
-  const int64_t lanes = ceil_div(rows.categories, kGroupsPerThread * kGroup);
+  const int64_t lanes = lanes_to_hold(rows);
   if (lanes <= 1) return launch(LaneTeam<1>{});
   if (lanes <= 4) return launch(LaneTeam<4>{});
   if (lanes <= 16) return launch(LaneTeam<16>{});
@@ -235,7 +239,7 @@ template <class Reader>
 Task plan(const Context& context, Masses masses) {
   const Rows& rows = masses.draws.weights;
   const int64_t slabs = rows.count * rows.slabs, draws = rows.count * masses.draws.per_row;
-  const bool short_rows = rows.categories <= kGroupsPerThread * kTile;
+  const bool short_rows = lanes_to_hold(rows) <= kWarp;
   const auto blocks = [](int64_t threads) { return ceil_div(threads, kThreads); };
   // Warps win while they read no more than the row again, or while they all fit on the chip.
   const bool few =

@@ -35,21 +35,30 @@ TEST_P(Train, LearnsAndWritesItsFolderWithTheSameBitsEagerOrReplayed) {
 
 TEST_P(Train, AKilledRunResumesToTheSameBitsAndRows) {
   const Workspace space(GetParam());
-  const Workspace::Arguments longer = {"--resume", "--set", "train.steps=3000", "--set",
-                                       "train.checkpoint_every=37"};
-  ASSERT_THAT(space.train("alone", longer), Exits(0, ""));
+  // Runs end at different steps, so nothing is left to default from train.steps.
+  const auto until = [](int64_t step) -> Workspace::Arguments {
+    return {"--resume",
+            "--set",
+            sw::concat("train.steps=", step),
+            "--set",
+            "train.checkpoint_every=11",
+            "--set",
+            "hooks.check_numerics.record_every=7",
+            "--set",
+            "hooks.adamw.schedule={type: cosine, steps: 3000}"};
+  };
   std::mt19937 random(1);
   for (const int signal : {SIGKILL, SIGKILL, SIGTERM, SIGKILL, SIGINT, SIGKILL}) {
-    const pid_t process = space.start(Workspace::training("killed", longer));
-    space.await_output(process, " step");
+    const pid_t process = space.start(Workspace::training("killed", until(1'000'000'000)));
+    space.await_change(process, "killed/checkpoint.safetensors");
     std::this_thread::sleep_for(std::chrono::microseconds(random() % 30'000));
     kill(process, signal);
-    const Outcome outcome = space.wait(process);
-    if (signal != SIGKILL && outcome.status != 0) {
-      EXPECT_THAT(outcome, Exits(1, "stopped and saved after step"));
-    }
+    ASSERT_THAT(space.wait(process),
+                signal == SIGKILL ? Exits(-SIGKILL, "") : Exits(1, "stopped and saved after step"));
   }
-  ASSERT_THAT(space.train("killed", longer), Exits(0, "resuming from"));
+  const auto rest = until(std::ranges::count(space.read("killed/metrics.jsonl"), '\n') + 5);
+  ASSERT_THAT(space.train("killed", rest), Exits(0, "resuming from"));
+  ASSERT_THAT(space.train("alone", rest), Exits(0, ""));
   expect_same_run(space, "alone", "killed");
 }
 
@@ -143,7 +152,7 @@ TEST_P(Cli, AFullDiskOrASecondRunLeavesTheCheckpointWhole) {
 
   space.launcher = {};
   const pid_t first = space.start(until("1e9"));
-  space.await_output(first, "resuming");
+  space.await_change(first, "run/checkpoint.safetensors");
   EXPECT_THAT(space.run(until("4")), Exits(2, "another run is using run"));
   kill(first, SIGKILL);
   space.wait(first);

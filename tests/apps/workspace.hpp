@@ -86,10 +86,11 @@ train: {steps: 200, batch_size: 32, checkpoint_every: 50}
     return nlohmann::json::parse(read(output + "/summary.json"));
   }
 
-  // Waits until the run has printed something, or has ended.
-  void await_output(pid_t process, const std::string& text) const {
+  // Waits until the run has changed a file, or has ended.
+  void await_change(pid_t process, const std::string& name) const {
+    const std::string before = read(name);
     siginfo_t ended{};
-    while (!read("output").contains(text) && ended.si_pid == 0) {
+    while (read(name) == before && ended.si_pid == 0) {
       waitid(P_PID, process, &ended, WEXITED | WNOHANG | WNOWAIT);
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }

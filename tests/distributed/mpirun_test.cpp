@@ -96,11 +96,8 @@ TEST_P(Mpirun, ALostRankOrASignalEndsThemAllWithAWholeCheckpoint) {
       Cluster::with("{type: data_parallel, shard: true, timeout: 3}, adamw", 1'000'000,
                     {"--resume", "--set", "train.checkpoint_every=20"});
   for (const int signal : {SIGKILL, SIGSTOP, SIGTERM}) {
-    const fs::path checkpoint = cluster / "run/checkpoint.safetensors";
-    const std::string before = read_file(checkpoint);
     const pid_t mpirun = cluster.on(2).start(Cluster::training("run", settings));
-    for (int i = 0; i < 6000 && read_file(checkpoint) == before; ++i)
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    cluster.await_change(mpirun, "run/checkpoint.safetensors");
     kill(std::stoi(cluster.read("pid1")), signal);
     const Outcome outcome = cluster.wait(mpirun);
     EXPECT_NE(outcome.status, 0);
