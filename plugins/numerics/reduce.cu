@@ -85,6 +85,23 @@ Task plan_short_rows(const Context& context, const Reduction& job, Rule rule) {
   return launcher(kernel, ceil_div(rows, plan.rows_per_tile), kReduceThreads, plan, rule);
 }
 
+int64_t blocks_for_whole_columns(const Reduction& job) {
+  return ceil_div(job.kept.count(), vector_size(job) * kReduceThreads);
+}
+
+bool suits_whole_columns(const Context& context, const Reduction& job) {
+  constexpr int64_t kMostRows = 128;  // With more, merging costs little beside the loads.
+  const bool fills_chip = blocks_for_whole_columns(job) >= 2 * context.multiprocessors();
+  return job.kept.rank == 1 && job.reduced.rank <= 1 &&
+         job.reduced.count() <= (fills_chip ? kMostRows : kMostLoadsUnsplit);
+}
+
+template <class Stored, class Rule>
+Task plan_whole_columns(const Reduction& job, Rule rule) {
+  return launcher(whole_columns_kernel<Stored, Rule>, blocks_for_whole_columns(job), kReduceThreads,
+                  WholeColumns{job, job.reduced.inner(), job.kept.inner()}, rule);
+}
+
 // How many contiguous rows to read as one, so that it is whole vectors; better, whole warps of
 // them.
 int64_t fold_for(const Reduction& job) {
@@ -159,8 +176,9 @@ Task plan_on_cuda(const Context& context, Reduction job) {
     if (has_short_rows(job)) return plan_short_rows<Stored>(context, job, rule);
     const bool keeps_innermost = job.kept.rank > 0 && job.kept.inner().from == 1 &&
                                  job.kept.count() * job.reduced.count() > kFewElements;
-    return keeps_innermost ? plan_across<Stored>(context, job, rule)
-                           : plan_along<Stored>(context, job, rule);
+    if (!keeps_innermost) return plan_along<Stored>(context, job, rule);
+    return suits_whole_columns(context, job) ? plan_whole_columns<Stored>(job, rule)
+                                             : plan_across<Stored>(context, job, rule);
   };
   return visit_float(job.input_dtype, [&]<class Stored>(Stored stored) {
     return job.is_extreme ? with_rule(stored, Extreme<RealFor<Stored>>(job))

@@ -1,5 +1,5 @@
-// The three shapes of a reduction. All are bound by memory: each thread keeps several 16-byte loads
-// in flight over a long run, and neighbouring threads read neighbouring memory.
+// The four shapes of a reduction. All are bound by memory: each thread keeps 64 bytes of loads in
+// flight, and neighbouring threads read neighbouring memory.
 #pragma once
 
 #include <stepwell/plugin/packet.cuh>
@@ -174,6 +174,55 @@ __global__ void __launch_bounds__(kReduceThreads)
     total = merge_lanes(total, plan.lanes, rule);
     if (lane == 0 && row < rows) plan.job.store((first_row + row) * to_stride, total);
   }
+}
+
+// Down a matrix of few rows. Threads take whole columns, so nothing is merged, and a thread's
+// columns lie a block apart, so loads and stores coalesce at any alignment.
+struct WholeColumns {
+  Reduction job;
+  Axes::Axis rows, columns;
+};
+
+template <class Stored, class Rule>
+__global__ void __launch_bounds__(kReduceThreads)
+    whole_columns_kernel(const __grid_constant__ WholeColumns plan, Rule rule) {
+  constexpr int kSize = VectorsOf<Stored>::kSize;
+  const int64_t first = int64_t{blockIdx.x} * kSize * kReduceThreads + threadIdx.x;
+  const int left = min(plan.columns.size - first, int64_t{kSize * kReduceThreads});
+  const auto for_each_column = [&](const auto& body) {
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) {
+      if (i * kReduceThreads < left) body(i, i * kReduceThreads);
+    }
+  };
+  const Stored* from = global(static_cast<const Stored*>(plan.job.input) + first);
+  await_previous_kernel();
+
+  typename Rule::Total totals[kSize];
+#pragma unroll
+  for (auto& total : totals) total = rule.empty();
+  pipelined(
+      0, plan.rows.size, 1,
+      [&](int64_t row) {
+        std::array<Stored, kSize> values{};
+        for_each_column([&](int i, int at) { values[i] = from[row * plan.rows.from + at]; });
+        return values;
+      },
+      [&](const std::array<Stored, kSize>& values) {
+#pragma unroll
+        for (int i = 0; i < kSize; ++i) totals[i] = rule.add(totals[i], values[i]);
+      });
+  double results[kSize];
+#pragma unroll
+  for (int i = 0; i < kSize; ++i) results[i] = totals[i];
+  plan.job.finish([&](const auto& change) {
+#pragma unroll
+    for (double& result : results) result = change(result);
+  });
+  visit_float(plan.job.output_dtype, [&]<class To>(To) {
+    To* to = global(static_cast<To*>(plan.job.output) + first * plan.columns.to);
+    for_each_column([&](int i, int at) { to[at * plan.columns.to] = convert<To>(results[i]); });
+  });
 }
 
 // Where the innermost dimension is kept. A thread owns one vector of columns; a block has `lanes`

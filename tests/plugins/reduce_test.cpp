@@ -106,8 +106,9 @@ TEST_P(Reduce, AgreesWithFloat64OverShapesStridesAndAxes) {
 }
 
 TEST_P(Reduce, ShortRowsAndNarrowColumnsAreRightAndRepeat) {
-  for (const Shape& shape : {Shape{40'003, 7}, Shape{9001, 16}, Shape{1003, 100}, Shape{601, 1001},
-                             Shape{3, 20'011, 3}, Shape{3, 40'003}}) {
+  for (const Shape& shape :
+       {Shape{40'003, 7}, Shape{9001, 16}, Shape{1003, 100}, Shape{601, 1001}, Shape{3, 20'011, 3},
+        Shape{3, 40'003}, Shape{13, 6007}, Shape{1, 70'001}}) {
     const Tensor layout(nullptr, DType::f16, shape, sw::Memory::host);
     const Values values = normal(layout.count(), 1, DType::f16);
     for (const size_t axis : {0, 1}) {
