@@ -8,6 +8,7 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kMostRows = 512;  // In a tile.
+constexpr int64_t kLeastTileUnits = 2 * kThreads;
 constexpr int kLineBytes = 128;
 // These fill the bus, and leave the rest of the chip to whatever runs beside them.
 constexpr int kHostBlocks = 64;
@@ -142,7 +143,9 @@ Task launch(const Context& context, const Routes& routes, int64_t rows, int64_t 
   const int64_t line = from_host ? kLineBytes / sizeof(Unit) : 1;
   const int64_t row_width = row_bytes / sizeof(Unit);
   const int64_t lines = ceil_div(row_width + line - 1, line);
-  const int64_t segments = ceil_div(lines * line, kTileUnits);
+  // A few long rows are cut finer, to spread them over the chip.
+  const int64_t share = ceil_div(rows * lines * line, context.multiprocessors());
+  const int64_t segments = ceil_div(lines * line, std::clamp(share, kLeastTileUnits, kTileUnits));
   const int64_t width = ceil_div(lines, segments) * line;
   const bool is_short = std::is_same_v<Move, Copy> && routes.requests.positions == nullptr &&
                         width <= kWidestShortRow;

@@ -30,6 +30,19 @@ TEST_P(GatherRows, CopiesRowsOfAnyWidth) {
   }
 }
 
+TEST_P(GatherRows, CopiesAndConvertsAFewLongRows) {
+  for (const int64_t width : {5771, 70'000}) {
+    const Values table = integers(3 * width, 200, 2);
+    for (const Values& indices : {Values{1}, Values{2, 0, 2, 1, 1}}) {
+      for (const DType to : {DType::bf16, DType::f32}) {
+        check({"gather_rows",
+               {{DType::bf16, {3, width}, table}, {DType::i64, {std::ssize(indices)}, indices}},
+               {{to, {std::ssize(indices), width}, rows_of(table, indices, width)}}});
+      }
+    }
+  }
+}
+
 TEST_P(GatherRows, ServesEveryDType) {
   Rig run = rig();
   const Tensor indices = run.make(DType::i32, {2}, {2, 0});

@@ -26,10 +26,11 @@ struct HostRows {
   Tensor tensor;
 };
 
-void expect_gathers(Rig& run, const Tensor& table, DType dtype = DType::f32, double scale = 1) {
+void expect_gathers(Rig& run, const Tensor& table, DType dtype = DType::f32, double scale = 1,
+                    int64_t requests = 700) {
   const int64_t width = table.size(1);
-  Values wanted = integers(700, table.size(0), 1);
-  std::fill_n(wanted.begin() + 100, 77, table.size(0) - 1);
+  Values wanted = integers(requests, table.size(0), 1);
+  std::fill_n(wanted.begin() + requests / 7, requests / 9, table.size(0) - 1);
   wanted[5] = -1;
   Values expected;
   for (const double row : wanted) {
@@ -57,7 +58,7 @@ TEST_P(Tables, AnyBudgetGivesTheSameRows) {
       EXPECT_EQ(table.stride(0), width);
       EXPECT_EQ(table.shards().size(), on_gpu == 333 ? 2 : 1);
       if (width < 4100 || on_gpu == 333) expect_gathers(run, table);
-      if (width < 4100) expect_gathers(run, table, DType::bf16, 0.5);
+      expect_gathers(run, table, DType::bf16, 0.5, width < 4100 ? 700 : 20);
     }
   }
 }
