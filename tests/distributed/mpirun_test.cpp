@@ -92,9 +92,10 @@ TEST_P(Mpirun, ACheckpointResumesOnOtherRanksAndAlone) {
 
 TEST_P(Mpirun, ALostRankOrASignalEndsThemAllWithAWholeCheckpoint) {
   Cluster cluster(GetParam());
+  const int timeout = is_under_compute_sanitizer() ? 45 : 3;
   const auto settings =
-      Cluster::with("{type: data_parallel, shard: true, timeout: 3}, adamw", 1'000'000,
-                    {"--resume", "--set", "train.checkpoint_every=20"});
+      Cluster::with(sw::concat("{type: data_parallel, shard: true, timeout: ", timeout, "}, adamw"),
+                    1'000'000, {"--resume", "--set", "train.checkpoint_every=20"});
   for (const int signal : {SIGKILL, SIGSTOP, SIGTERM}) {
     const pid_t mpirun = cluster.on(2).start(Cluster::training("run", settings));
     cluster.await_change(mpirun, "run/checkpoint.safetensors");

@@ -109,9 +109,8 @@ TEST_P(CallersCapture, ANanStopsTheWeightsWithTheHostFarAhead) {
   replayer.capture(run);
   EXPECT_LE(replayer.nodes, 4);
 
-  // The device is held until the host has queued everything. Tools that make launches block opt
-  // out.
-  std::atomic<bool> queued = std::getenv("STEPWELL_TEST_BLOCKING_LAUNCHES") != nullptr;
+  // The device is held until the host has queued everything, unless launches block.
+  std::atomic<bool> queued = is_under_compute_sanitizer();
   const auto hold = [](void* flag) { static_cast<std::atomic<bool>*>(flag)->wait(false); };
   ASSERT_CUDA(cudaLaunchHostFunc(replayer.stream, hold, &queued));
   for (int i = 0; i < kGoodSteps; ++i) replayer.launch();

@@ -13,6 +13,11 @@ using sw::Tensor;
 using testing::AllOf;
 using testing::HasSubstr;
 
+// It makes launches block, and NCCL takes half a minute to start.
+inline bool is_under_compute_sanitizer() {
+  return std::getenv("STEPWELL_COMPUTE_SANITIZER") != nullptr;
+}
+
 // A runtime whose tensors have guard bytes on both sides, which are checked when it goes.
 class Rig : public sw::Runtime {
  public:
