@@ -154,7 +154,9 @@ TEST_P(GpuMemory, RunningOutInPrepareIsAnErrorAndLeaksNothing) {
   attempt();
   const int64_t before = free_bytes();
   attempt();
-  EXPECT_EQ(free_bytes(), before);
+  if (!is_under_compute_sanitizer()) {
+    EXPECT_EQ(free_bytes(), before);
+  }
   EXPECT_EQ(cudaGetLastError(), cudaSuccess);
 }
 

@@ -13,7 +13,7 @@ using sw::Tensor;
 using testing::AllOf;
 using testing::HasSubstr;
 
-// It makes launches block, and NCCL takes half a minute to start.
+// It makes launches block, takes GPU memory of its own, and holds NCCL's start for half a minute.
 inline bool is_under_compute_sanitizer() {
   return std::getenv("STEPWELL_COMPUTE_SANITIZER") != nullptr;
 }
