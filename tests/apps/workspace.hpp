@@ -86,11 +86,13 @@ train: {steps: 200, batch_size: 32, checkpoint_every: 50}
     return nlohmann::json::parse(read(output + "/summary.json"));
   }
 
-  // Waits until the run has changed a file, or has ended.
+  // Waits until the run has changed a file or has ended, for a minute at most.
   void await_change(pid_t process, const std::string& name) const {
     const std::string before = read(name);
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
     siginfo_t ended{};
-    while (read(name) == before && ended.si_pid == 0) {
+    while (read(name) == before && ended.si_pid == 0 &&
+           std::chrono::steady_clock::now() < deadline) {
       waitid(P_PID, process, &ended, WEXITED | WNOHANG | WNOWAIT);
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
