@@ -34,7 +34,7 @@ class Arrivals {
   }
 
   __device__ void await() const {
-    for (uint32_t done = 0; done == 0;) {
+    for (uint32_t done = 0; done == 0;) {  // NOLINT(bugprone-infinite-loop): the asm sets it.
       asm volatile(
           "{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0;"
           "selp.u32 %0, 1, 0, p; }"

@@ -59,7 +59,8 @@ class CublasProducts {
     const auto operation = make_handle(cublasLtMatmulDescCreate, cublasLtMatmulDescDestroy,
                                        CUBLAS_COMPUTE_32F, CUDA_R_32F);
     const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-      check(cublasLtMatmulDescSetAttribute(operation.get(), attribute, &value, sizeof value));
+      check(cublasLtMatmulDescSetAttribute(operation.get(), attribute,
+                                           static_cast<const void*>(&value), sizeof value));
     };
     set(CUBLASLT_MATMUL_DESC_TRANSA, product.right_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_TRANSB, product.left_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);

@@ -165,7 +165,7 @@ struct Sums {
         "r"(left.quarter[1][1]), "r"(right.quarter[half][0]), "r"(right.quarter[half][1]))
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      if constexpr (std::is_same_v<Stored, BFloat16>) {
+      if constexpr (std::is_same_v<Stored, BFloat16>) {  // NOLINT(bugprone-branch-clone)
         SW_MMA("bf16");
       } else {
         SW_MMA("f16");

@@ -10,7 +10,7 @@ kit::Task plan_sort(const kit::Context& context, Requests from, Requests to, int
   return kit::plan_cub(context, [=](void* scratch, size_t& bytes, cudaStream_t stream) {
     return cub::DeviceRadixSort::SortPairs(scratch, bytes, from.positions, to.positions, from.slots,
                                            to.slots, static_cast<uint32_t>(count), 0,
-                                           static_cast<int>(std::bit_width(largest)), stream);
+                                           std::bit_width(largest), stream);
   });
 }
 

@@ -31,7 +31,7 @@ __device__ Generator taken_call(const Draws& draws) {
 // Leaves the mass of the team's groups rank, rank + size, ..., and returns the slab's exponent.
 template <class Reader, class Team>
 __device__ uint32_t weigh_slab(const Rows& rows, SlabOf at, uint64_t* group_masses) {
-  using Real = typename Reader::Real;
+  using Real = Reader::Real;
   using Layout = Format<Real>;
   const Reader reader(rows, at.row);
   const auto first = [&](int k) {

@@ -98,7 +98,7 @@ __global__ void __launch_bounds__(kThreads) count_keys(LongRace job) {
   __syncthreads();
   const Generator generator{race.draws.random.key, *race.draws.random.call};
   const Reader reader(race.draws.weights, at.row);
-  for_each_quad(reader, at, [&](int64_t first, const typename Reader::Real* weights) {
+  for_each_quad(reader, at, [&](int64_t first, const Reader::Real* weights) {
     uint32_t keys[4];
     make_keys(race, generator, at.row, first, weights, keys);
     reinterpret_cast<uint4*>(job.keys)[race.counter(at.row, first)] = {keys[0], keys[1], keys[2],

@@ -41,6 +41,7 @@ Task plan_on_cuda(const PreparedUpdate& update) {
   if (update.count <= kMostInOneBlock)
     return launcher(run_phases, 1, kMostInOneBlock, update, 0, update.phases());
   std::vector<Task> tasks;
+  tasks.reserve(update.phases());
   for (int phase = 0; phase < update.phases(); ++phase)
     tasks.push_back(
         launcher(run_phases, ceil_div(update.count, kThreads), kThreads, update, phase, phase + 1));
