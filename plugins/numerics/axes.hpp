@@ -46,7 +46,7 @@ struct Axes {
   }
 
   std::vector<Axis> list() const { return {at, at + rank}; }
-  SW_INLINE Axis inner() const { return rank > 0 ? at[0] : Axis{1, 1, 1}; }
+  Axis inner() const { return rank > 0 ? at[0] : Axis{1, 1, 1}; }
   Axes outer() const { return of({at + lesser(rank, 1), at + rank}); }
   int64_t count() const {
     int64_t product = 1;

@@ -99,7 +99,7 @@ bool suits_whole_columns(const Context& context, const Reduction& job) {
 template <class Stored, class Rule>
 Task plan_whole_columns(const Reduction& job, Rule rule) {
   return launcher(whole_columns_kernel<Stored, Rule>, blocks_for_whole_columns(job), kReduceThreads,
-                  job, rule);
+                  WholeColumns{job, job.reduced.inner(), job.kept.inner()}, rule);
 }
 
 // How many contiguous rows to read as one, so that it is whole vectors; better, whole warps of

@@ -33,7 +33,7 @@ __device__ void pipelined(int64_t first, int64_t end, int64_t stride, const Load
 #pragma unroll
     for (int i = 0; i < kReduceLoads; ++i) loaded[i] = load(first + i * stride);
 #pragma unroll
-    for (const auto& each : loaded) use(each);
+    for (int i = 0; i < kReduceLoads; ++i) use(loaded[i]);  // NOLINT(modernize-loop-convert)
   }
   if (first >= end) return;
 #pragma unroll
@@ -178,30 +178,34 @@ __global__ void __launch_bounds__(kReduceThreads)
 
 // Down a matrix of few rows. Threads take whole columns, so nothing is merged, and a thread's
 // columns lie a block apart, so loads and stores coalesce at any alignment.
+struct WholeColumns {
+  Reduction job;
+  Axes::Axis rows, columns;
+};
+
 template <class Stored, class Rule>
 __global__ void __launch_bounds__(kReduceThreads)
-    whole_columns_kernel(const __grid_constant__ Reduction job, Rule rule) {
+    whole_columns_kernel(const __grid_constant__ WholeColumns plan, Rule rule) {
   constexpr int kSize = VectorsOf<Stored>::kSize;
-  const Axes::Axis rows = job.reduced.inner(), columns = job.kept.inner();
   const int64_t first = int64_t{blockIdx.x} * kSize * kReduceThreads + threadIdx.x;
-  const int left = min(columns.size - first, int64_t{kSize * kReduceThreads});
+  const int left = min(plan.columns.size - first, int64_t{kSize * kReduceThreads});
   const auto for_each_column = [&](const auto& body) {
 #pragma unroll
     for (int i = 0; i < kSize; ++i) {
       if (i * kReduceThreads < left) body(i, i * kReduceThreads);
     }
   };
-  const Stored* from = global(static_cast<const Stored*>(job.input) + first);
+  const Stored* from = global(static_cast<const Stored*>(plan.job.input) + first);
   await_previous_kernel();
 
   typename Rule::Total totals[kSize];
 #pragma unroll
   for (auto& total : totals) total = rule.empty();
   pipelined(
-      0, rows.size, 1,
+      0, plan.rows.size, 1,
       [&](int64_t row) {
         std::array<Stored, kSize> values{};
-        for_each_column([&](int i, int at) { values[i] = from[row * rows.from + at]; });
+        for_each_column([&](int i, int at) { values[i] = from[row * plan.rows.from + at]; });
         return values;
       },
       [&](const std::array<Stored, kSize>& values) {
@@ -211,13 +215,13 @@ __global__ void __launch_bounds__(kReduceThreads)
   double results[kSize];
 #pragma unroll
   for (int i = 0; i < kSize; ++i) results[i] = totals[i];
-  job.finish([&](const auto& change) {
+  plan.job.finish([&](const auto& change) {
 #pragma unroll
     for (double& result : results) result = change(result);
   });
-  visit_float(job.output_dtype, [&]<class To>(To) {
-    To* to = global(static_cast<To*>(job.output) + first * columns.to);
-    for_each_column([&](int i, int at) { to[at * columns.to] = convert<To>(results[i]); });
+  visit_float(plan.job.output_dtype, [&]<class To>(To) {
+    To* to = global(static_cast<To*>(plan.job.output) + first * plan.columns.to);
+    for_each_column([&](int i, int at) { to[at * plan.columns.to] = convert<To>(results[i]); });
   });
 }
 
