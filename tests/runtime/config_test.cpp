@@ -161,5 +161,23 @@ TEST_F(Yaml, TheResolvedConfigReadsBackAsItself) {
   EXPECT_EQ(sw::Runtime(load(resolved)).resolved_config(), resolved);
 }
 
+TEST_F(Yaml, OnlyACommentMayBeInAnotherEncoding) {
+  EXPECT_EQ(read("# Caf\xe9\ntrain: {file: caf\u00e9}")["file"].string(), scratch / "caf\u00e9");
+  EXPECT_THAT(refusal("train:\n  file: caf\xe9\n"), HasSubstr("run.yaml:2: this is not UTF-8"));
+  // Written first in a file, this key would pass for the mark of UTF-16.
+  EXPECT_THAT(refusal("\n\xfe\xff: 1\n"), HasSubstr("run.yaml:2: this is not UTF-8"));
+}
+
+TEST_F(Yaml, TheResolvedConfigKeepsAPathThatIsNotUtf8) {
+  fs::create_directory(scratch / "caf\xe9 #1");
+  sw::Config config =
+      sw::Config::from_file(scratch.write("caf\xe9 #1/run.yaml", "train: {file: x.npy}"));
+  config.section("train", kSchema);
+  EXPECT_EQ(read(sw::Runtime(config).resolved_config())["file"].string(),
+            scratch / "caf\xe9 #1/x.npy");
+  EXPECT_THAT(refusal("train: {file: !!binary '?'}"), HasSubstr("run.yaml:1: !!binary needs"));
+  EXPECT_THAT(refusal("train: {file: !!binary YQBi}"), HasSubstr("holds a zero byte"));
+}
+
 }  // namespace
 }  // namespace test

@@ -4,6 +4,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include <boost/algorithm/string/replace.hpp>
+#include <boost/locale/encoding_utf.hpp>
 #include <cstring>
 #include <fstream>
 #include <optional>
@@ -34,6 +35,18 @@ Extent extent_of(const Node& node) {
   return total;
 }
 
+bool is_utf8(const std::string& text) {
+  return boost::locale::conv::utf_to_utf<char>(text) == text;
+}
+
+std::string bytes_of(const std::string& tag, const std::string& text, const Place& place) {
+  require(is_utf8(text), place, ": this is not UTF-8; save the config as UTF-8");
+  if (tag != "tag:yaml.org,2002:binary") return text;
+  const auto bytes = YAML::DecodeBase64(text);
+  require(!bytes.empty(), place, ": !!binary needs a value in base64");
+  return {bytes.begin(), bytes.end()};
+}
+
 class TreeBuilder final : public YAML::EventHandler {
  public:
   explicit TreeBuilder(std::shared_ptr<const Source> source) : source_(std::move(source)) {}
@@ -47,8 +60,9 @@ class TreeBuilder final : public YAML::EventHandler {
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     add(charged(Node::of(Node::Kind::null, at(mark))), anchor);
   }
-  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
-                const std::string& text) override {
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& written) override {
+    const std::string text = bytes_of(tag, written, at(mark));
     require(!text.contains('\0'), at(mark), ": a value holds a zero byte");
     add(charged(Node::of(Node::Kind::scalar, at(mark), text)), anchor);
   }
@@ -152,9 +166,14 @@ const char* invisible_cause(const std::string& text) {
   return text.starts_with("```") ? "; remove the Markdown fence" : "";
 }
 
-// Left alone, yaml-cpp writes a carriage return as it is.
+// Left alone, yaml-cpp writes a carriage return as it is, and replaces bytes that are not UTF-8,
+// which a folder's name can bring into a path.
 void emit(YAML::Emitter& out, const std::string& text) {
-  printable(text) == text ? out << text : out << YAML::DoubleQuoted << text;
+  if (!is_utf8(text)) {
+    out << YAML::Binary(reinterpret_cast<const unsigned char*>(text.data()), text.size());
+  } else {
+    printable(text) == text ? out << text : out << YAML::DoubleQuoted << text;
+  }
 }
 
 void emit(YAML::Emitter& out, const Node& node) {
